@@ -138,28 +138,28 @@ class Binary:
 
     def merged_over(self, module: Module, kernel: str) -> frozenset[Module]:
         """The modules whose copy of the kernel may run when `module` launches it."""
-        launcher = module.registration.launchers.get(kernel)
-        if launcher is None:
-            return frozenset([module])
-        sharing = self._registrants[launcher.address, kernel]
-        if len(sharing) == 1 or not module.architectures:
-            return frozenset([module])
-        # Modules with the same architectures have the same rivals, however many there are.
-        if (key := (module.architectures, sharing)) not in self._rivals:
-            self._rivals[key] = frozenset(filter(module.shares_a_gpu_with, sharing))
-        return self._rivals[key]
+        return self.merged_kernels[module].get(kernel) or frozenset([module])
 
     @cached_property
-    def _registrants(self) -> Mapping[tuple[int, str], frozenset[Module]]:
+    def merged_kernels(self) -> Mapping[Module, Mapping[str, frozenset[Module]]]:
+        """For each module, the kernels that another module's copy may replace, with all those."""
         # The name is in the key because code folding can give two kernels one address.
-        found = defaultdict(list)
+        registrants = defaultdict(list)
         for module in self.modules:
-            for name, launcher in module.registration.launchers.items():
-                found[launcher.address, name].append(module)
-        # Equal sets become one object, which compares at once.
-        known: dict[frozenset[Module], frozenset[Module]] = {}
-        return {key: known.setdefault(s := frozenset(some), s) for key, some in found.items()}
-
-    @cached_property
-    def _rivals(self) -> dict[tuple[frozenset[Architecture], frozenset[Module]], frozenset[Module]]:
-        return {}
+            for kernel, launcher in module.registration.launchers.items():
+                registrants[launcher.address, kernel].append(module)
+        shared = defaultdict(list)
+        for (_, kernel), modules in registrants.items():
+            if len(modules) > 1:
+                shared[tuple(modules)].append(kernel)
+        found: dict[Module, dict[str, frozenset[Module]]] = {m: {} for m in self.modules}
+        for sharing, kernels in shared.items():
+            # Modules with the same architectures have the same rivals, however many there are.
+            samples = {module.architectures: module for module in sharing}
+            rivals = {
+                a: frozenset(filter(m.shares_a_gpu_with, sharing)) for a, m in samples.items()
+            }
+            for module in sharing:
+                if len(group := rivals[module.architectures]) > 1:
+                    found[module] |= dict.fromkeys(kernels, group)
+        return found

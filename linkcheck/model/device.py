@@ -21,8 +21,7 @@ class Toolkit(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
-@dataclass(frozen=True, order=True)
-class Architecture:
+class Architecture(NamedTuple):
     is_ptx: bool
     sm: int
     suffix: str = ""  # "a" for that one GPU, "f" for its family
@@ -45,8 +44,7 @@ class Space(StrEnum):
     MANAGED = "__managed__"
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     name: str
     size: int
     space: Space
@@ -130,7 +128,8 @@ class Image:
     empty_kernels: Mapping[str, int] = field(default_factory=dict)
     # In the device linker's input, the functions of which it keeps one copy for all modules.
     weak_functions: frozenset[str] = frozenset()
-    # Of each kernel's and weak function's machine code. Equal digests mean equal code.
+    # Of the weak functions, and at least the kernels that several modules register. Equal digests
+    # mean equal machine code.
     digests: Mapping[str, int] = field(default_factory=dict)
     is_debug: bool = False  # Built with -G.
     is_zstd: bool = False

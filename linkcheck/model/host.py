@@ -6,8 +6,7 @@ from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Protocol
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(NamedTuple):
     """A kernel's host stub. The runtime knows the kernel by this address."""
 
     address: int

@@ -73,7 +73,7 @@ def demangle(name: str) -> str:
     name = stable_name(name)
     if not is_mangled(name):  # Or a variable called `g` would be read as the type __float128.
         return name
-    if piece := _PIECE.search(name):
+    if piece := "_$_" in name and _PIECE.search(name):
         return f"{demangle(whole_variable(name))} (piece {piece[0][3:].replace('_$_', '.')})"
     try:
         return (pycxxfilt.demangle(name) or name).replace("_INTERNAL::", "")
@@ -99,6 +99,7 @@ def qualified_name(name: str) -> str:
     return text[start : end or None]
 
 
+@_cached
 def template_name(name: str) -> str:
     """`ns::kernel`: what the instantiations of one template have in common."""
     text = demangle(name).removeprefix("void ")

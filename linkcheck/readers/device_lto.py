@@ -58,5 +58,5 @@ def _variables(
     alike = {stable_name(name): variable for name, variable in image.variables.items()}
     for name in registered:
         if name not in found and stable_name(name) in alike:
-            found[name] = replace(alike[stable_name(name)], name=name)
+            found[name] = alike[stable_name(name)]._replace(name=name)
     return found

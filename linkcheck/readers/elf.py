@@ -3,6 +3,7 @@
 One library holds hundreds of thousands of symbols and sections: too many to parse one by one.
 """
 
+import re
 import struct
 from collections.abc import Callable
 from functools import cached_property
@@ -16,13 +17,14 @@ from linkcheck.readers.region import MalformedError, decode
 Table = NDArray[Any]
 
 MAGIC = b"\x7fELF"
-SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 8, 9, 11
+SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 8, 9, 11
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR = 1, 2, 4
 STT_OBJECT, STT_FUNC, STT_FILE = 1, 2, 4
 STB_LOCAL, STB_GLOBAL = 0, 1
 _MACHINES = {21: "ppc64", 22: "s390", 62: "x86-64", 183: "aarch64", 243: "riscv", 258: "loongarch"}
 _SHN_XINDEX = 0xFFFF
 _ALWAYS_ALLOWED_BYTES, _MAX_REREADS = 256 << 20, 64
+_NAME = re.compile(rb"[^\0]*+(?=\0)")
 _ET_EXEC, _SHT_DYNAMIC, _DT_FLAGS_1, _DF_1_PIE = 2, 6, 0x6FFFFFFB, 0x08000000
 
 
@@ -40,23 +42,32 @@ _REL = _record(offset="i8", type="u4", symbol="u4")
 RELA = _record(offset="i8", type="u4", symbol="u4", addend="i8")
 
 
+def distinct(numbers: Table) -> Table:
+    """In order. `np.unique` imports masked arrays, which takes longer than a small library does."""
+    numbers = np.sort(numbers)
+    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
+
+
 class Strings:
     def __init__(self, data: bytes | memoryview) -> None:
-        self._data = bytes(data)
+        self._data = data
         # Many symbols that all name one endless string would cost its size times their number.
         self._allowance = _ALWAYS_ALLOWED_BYTES + _MAX_REREADS * len(data)
 
     def __getitem__(self, offset: int) -> str:
-        end = self._data.find(0, offset)
-        if end < 0:
+        return decode(self.raw(offset))
+
+    def raw(self, offset: int) -> bytes:
+        name = _NAME.match(self._data, offset)
+        if name is None:
             raise MalformedError("a name lies outside its string table")
-        self._allowance -= end - offset
+        self._allowance -= len(text := name[0])
         if self._allowance < 0:
             raise MalformedError("its names overlap, and add up to far more than their table")
-        return decode(self._data[offset:end])
+        return text
 
     def __bytes__(self) -> bytes:
-        return self._data
+        return bytes(self._data)
 
 
 class Elf:

@@ -1,7 +1,7 @@
 """A shared library or executable: joins its device code to what its host code registers."""
 
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -13,6 +13,7 @@ from linkcheck.model.coverage import Gap
 from linkcheck.model.device import Image
 from linkcheck.model.wording import count, some
 from linkcheck.readers.device import fatbin
+from linkcheck.readers.device.digests import Repeated
 from linkcheck.readers.device.images import ImageReader
 from linkcheck.readers.device_lto import without_ir
 from linkcheck.readers.host.code import LinkedCode
@@ -56,9 +57,13 @@ def read_linked(
             path, file.machine, (), host, (gap,), kind, has_device_code=reason != NO_DEVICE_CODE
         )
 
-    # The threads inflate images while this one walks the host code.
-    pending = reader.read([wrapper.entries for wrapper in wrappers], region.size)
+    # The threads inflate images while this one reads the host code.
+    repeated = Repeated()
+    pending = reader.read([wrapper.entries for wrapper in wrappers], region.size, repeated)
     code = LinkedCode(file, {wrapper.address for wrapper in wrappers})
+    copies = Counter(kernel for module in code.registered.values() for kernel in module.launchers)
+    repeated.known = {kernel for kernel, modules in copies.items() if modules > 1}
+    code.read_ahead()
     module_ids = {}
     for number, (wrapper, images) in enumerate(zip(wrappers, pending, strict=True), 1):
         module = _module(number, wrapper, images, code)

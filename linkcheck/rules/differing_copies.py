@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
@@ -15,7 +16,7 @@ from linkcheck.rules.kernel_evidence import (
     locations,
     sources,
 )
-from linkcheck.rules.merging import merged_functions, merged_kernels
+from linkcheck.rules.merging import merged_functions
 from linkcheck.rules.rule import Context, Explanation, Rule
 
 
@@ -23,6 +24,7 @@ from linkcheck.rules.rule import Context, Explanation, Rule
 class _Body:
     module: Module
     image: Image
+    tables: Mapping[str, Variable] = field(compare=False)  # Its private variables, by stable name.
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,16 @@ def _not_compared(binary: Binary, kernels: set[str], reason: str) -> Gap:
 
 def _rivals(binary: Binary) -> Iterator[tuple[_Body, _Body, frozenset[str]]]:
     """Each image with the first one for the same GPU, and the merged functions that both have."""
-    by_group = defaultdict(set)
-    for merged in (merged_kernels(binary), merged_functions(binary)):
+    by_group, bodies = defaultdict(set), cache(_bodies)
+    for merged in (binary.merged_kernels, merged_functions(binary)):
         for groups in merged.values():
             for name, group in groups.items():
                 by_group[group].add(name)
     for group, merged_names in by_group.items():
         first: dict[tuple[int, bool], tuple[_Body, frozenset[str]]] = {}
         for module in sorted(group, key=lambda module: (module.source or "", module.number)):
-            for image in _images(module):
-                body = _Body(module, image)
+            for body in bodies(module):
+                image = body.image
                 present = image.kernels & merged_names | image.weak_functions & merged_names
                 gpu = image.architecture.sm, image.architecture.is_ptx
                 one, in_first = first.setdefault(gpu, (body, present))
@@ -86,11 +88,21 @@ def _rivals(binary: Binary) -> Iterator[tuple[_Body, _Body, frozenset[str]]]:
                     yield one, body, present & in_first
 
 
-def _images(module: Module) -> list[Image]:
+def _bodies(module: Module) -> list[_Body]:
     """For each SM number, the image that such a GPU would choose."""
     decoded = (image for image in module.images if image.code)
     ranked = sorted(decoded, key=lambda i: (not i.architecture.is_ptx, i.architecture.suffix != ""))
-    return list({image.architecture.sm: image for image in ranked}.values())
+    # The compiler numbers its own variables, so only those from the source can be matched.
+    tables = {
+        name: names.stable_name(name)
+        for name, variable in module.variables.items()
+        if module.has_own_copy(variable)
+        and (name in module.registration.shadows or names.is_mangled(name))
+    }
+    return [
+        _Body(module, image, {tables[n]: v for n, v in image.variables.items() if n in tables})
+        for image in {image.architecture.sm: image for image in ranked}.values()
+    ]
 
 
 def _is_built_alike(one: _Body, other: _Body) -> bool:
@@ -125,7 +137,7 @@ def _different_data(
     code, other_code = one.image.code, other.image.code
     if not (code and other_code):
         return
-    ours, theirs = _tables(one), _tables(other)
+    ours, theirs = one.tables, other.tables
     for symbol in sorted(ours.keys() & theirs.keys()):
         name, other_name = ours[symbol].name, theirs[symbol].name
         users, indexers = code.users(name) & shared, code.possible_users(name) & shared
@@ -140,16 +152,6 @@ def _different_data(
             continue
         for kernel in users:
             yield _Pair(kernel, one, other), f"{what} of `{names.demangle(symbol)}`"
-
-
-def _tables(body: _Body) -> Mapping[str, Variable]:
-    """By stable name, the private variables from the source. The compiler numbers its own."""
-    return {
-        names.stable_name(name): variable
-        for name, variable in body.image.variables.items()
-        if body.module.has_own_copy(variable)
-        and (name in body.module.registration.shadows or names.is_mangled(name))
-    }
 
 
 def _findings(binary: Binary, differences: Mapping[_Pair, str]) -> Iterator[Finding]:

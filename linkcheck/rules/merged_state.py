@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from linkcheck.model.binary import Binary, Copy, Module
 from linkcheck.model.device import Space
 from linkcheck.model.host import HostAccess
-from linkcheck.rules.merging import merged_functions, merged_kernels
+from linkcheck.rules.merging import merged_functions
 from linkcheck.rules.private_state import Use, duplicated_state, host_access, uses
 
 
@@ -48,7 +48,7 @@ class Sharing:
 
 
 def shared_state(binary: Binary) -> Iterator[Sharing]:
-    kernels, functions = merged_kernels(binary), merged_functions(binary)
+    kernels, functions = binary.merged_kernels, merged_functions(binary)
 
     def routes(copy: Copy, among: Iterable[str] | None = None) -> Iterator[Route]:
         own, shared = kernels[copy.module], functions[copy.module]

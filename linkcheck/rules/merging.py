@@ -1,27 +1,13 @@
-"""What the host linker and the device linker keep only one of."""
+"""What the device linker keeps only one of."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from linkcheck.model.binary import Binary, Linkage, Module
 
-# For each module, its merged kernels or functions, and the modules whose copy may run instead.
-Merged = Mapping[Module, Mapping[str, frozenset[Module]]]
 
-
-def merged_kernels(binary: Binary) -> Merged:
-    return {
-        module: {
-            kernel: group
-            for kernel in module.registration.launchers
-            if len(group := binary.merged_over(module, kernel)) > 1
-        }
-        for module in binary.modules
-    }
-
-
-def merged_functions(binary: Binary) -> Merged:
-    """Inline and template device functions that -rdc code calls without inlining them."""
+def merged_functions(binary: Binary) -> Mapping[Module, Mapping[str, frozenset[Module]]]:
+    """Like `Binary.merged_kernels`, for inline and template functions that -rdc code calls."""
     definers = defaultdict(set)
     for module in binary.modules:
         if module.linkage is Linkage.RELOCATABLE:

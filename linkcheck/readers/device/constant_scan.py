@@ -8,8 +8,6 @@ from linkcheck.readers.device import sass
 from linkcheck.readers.device.cubin import Cubin
 from linkcheck.readers.elf import Table
 
-_CHUNK_BYTES = 1 << 22  # Keeps the scan's temporary arrays in the cache.
-
 
 class Reads(NamedTuple):
     position: Table  # Of the instruction, in the cubin.
@@ -30,13 +28,10 @@ def scan(cubin: Cubin) -> Reads | None:
     first = int(starts[0])
     code = memoryview(cubin.elf.read(first, int(ends.max()) - first))
 
-    parts = []
-    for chunk in range(0, max(len(code), 1), _CHUNK_BYTES):
-        piece = code[chunk : chunk + _CHUNK_BYTES]
-        index, *rest = sass.constant_loads(piece, cubin.sm, with_window=bool(cubin.constants))
-        parts.append((first + chunk + index * sass.SIZE, *rest))
-    position, bank, offset, is_indexed = map(np.concatenate, zip(*parts, strict=True))
-
+    index, bank, offset, is_indexed = sass.constant_loads(
+        code, cubin.sm, with_window=bool(cubin.constants)
+    )
+    position = first + index * sass.SIZE
     owner = np.searchsorted(starts, position, "right") - 1
     constant_starts = np.array([placed.offset for placed in cubin.constants], np.int64)
     is_direct = (bank == sass.VARIABLE_BANK) & ~is_indexed

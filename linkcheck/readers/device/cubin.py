@@ -3,9 +3,10 @@
 import re
 import struct
 import sys
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from linkcheck.model.device import Space, Toolkit, Variable
 from linkcheck.readers import elf
-from linkcheck.readers.region import MalformedError
+from linkcheck.readers.region import MalformedError, decode
 
 _EM_CUDA = 190
 _ET_REL = 1
@@ -22,8 +23,8 @@ _SHT_NOBITS, _SHT_CUDA_INFO, _SHT_CUDA_SHARED = 8, 0x70000000, 0x7000000A
 RESERVED_SHARED_BYTES = 1024  # Counted in a linked kernel's shared section from sm_90.
 _STT_CUDA_OBJECT = 13  # In relocatable cubins.
 _STB_WEAK = 2
-# Among a kernel's attributes, which are made of 4-byte words.
-_PARAMETER_BYTES = re.compile(rb"(?:....){0,16384}?\x03\x19(..)", re.DOTALL)
+_PARAMETER_BYTES = 0x1903  # One of a kernel's attributes.
+_ZEROS = re.compile(rb"\0*+")
 _STO_MANAGED, _STO_ENTRY = 0x04, 0x10
 _SPACES = {
     ".nv.global": Space.DEVICE,
@@ -42,10 +43,27 @@ class Placed(NamedTuple):
     offset: int
 
 
+@lru_cache(maxsize=1 << 13)
+def _name(raw: bytes) -> str:
+    """One string for all architectures, which repeat the same long names."""
+    return sys.intern(decode(raw))
+
+
+def _digest(data: memoryview) -> int:
+    return 0 if _ZEROS.fullmatch(data) else xxh3_64_intdigest(data)
+
+
+def _slice(data: memoryview, offset: int, size: int) -> memoryview:
+    if offset < 0 or size < 0 or offset + size > len(data):
+        raise MalformedError("a section of the cubin lies outside it")
+    return data[offset : offset + size]
+
+
 class Cubin:
     def __init__(self, data: bytes | memoryview, sm: int) -> None:
         self.data = memoryview(data)
         self.sm = sm
+        self._read = partial(_slice, self.data)  # A method would tie the buffer into a cycle.
         self.elf = elf.Elf(self._read)
         kind, machine = struct.unpack_from("<HH", self.elf.header, 16)
         if machine != _EM_CUDA:
@@ -53,17 +71,13 @@ class Cubin:
         self.is_relocatable: bool = kind == _ET_REL
         if not len(self.elf.sections):
             raise MalformedError("the cubin has no sections")
+        self._check_disjoint()
         self._symbols, self._names = self.elf.symbols(elf.SHT_SYMTAB)
         self._homes = self._symbols["section"].astype(np.int64)
         for index in self.elf.of_type(_SHT_SYMTAB_SHNDX):
             wide = np.frombuffer(self._read_words(index, len(self._homes)), "<u4")
             self._homes = np.where(self._homes == 0xFFFF, wide, self._homes)
         self._homes[self._homes >= len(self.elf.sections)] = 0
-
-    def _read(self, offset: int, size: int) -> memoryview:
-        if offset < 0 or size < 0 or offset + size > len(self.data):
-            raise MalformedError("a section of the cubin lies outside it")
-        return self.data[offset : offset + size]
 
     def _read_words(self, section: int, count: int) -> memoryview:
         return self._read(int(self.elf.sections["offset"][section]), 4 * count)
@@ -97,17 +111,21 @@ class Cubin:
         return self._functions(wanted & (self._symbols["other"] & _STO_ENTRY == 0))
 
     def _functions(self, wanted: elf.Table) -> dict[str, int]:
-        symbols = self._symbols
-        chosen = wanted & (symbols["info"] & 0xF == elf.STT_FUNC) & (self._homes != 0)
-        found = zip(symbols["name"][chosen].tolist(), self._homes[chosen].tolist(), strict=True)
-        # Interned, because every architecture repeats the same long names.
-        return {sys.intern(self._names[name]): section for name, section in found}
+        chosen = wanted & (self._symbols["info"] & 0xF == elf.STT_FUNC) & (self._homes != 0)
+        return dict(zip(self._named(chosen), self._homes[chosen].tolist(), strict=True))
+
+    def _named(self, symbols: elf.Table) -> Iterator[str]:
+        return map(_name, map(self._names.raw, self._symbols["name"][symbols].tolist()))
 
     def section_named(self, name: str) -> int:
         """The index of a section that belongs to no function and is not loaded, or 0."""
+        return self._unloaded.get(name, 0)
+
+    @cached_property
+    def _unloaded(self) -> dict[str, int]:
         sections = self.elf.sections
-        candidates = np.flatnonzero((sections["flags"] == 0) & (sections["info"] == 0))
-        return next((index for index in candidates.tolist() if self.elf.name(index) == name), 0)
+        indices = np.flatnonzero((sections["flags"] == 0) & (sections["info"] == 0)).tolist()
+        return {self.elf.name(index): index for index in reversed(indices)}
 
     @cached_property
     def has_lines(self) -> bool:
@@ -118,30 +136,45 @@ class Cubin:
         # -lineinfo has `.debug_info` too in some releases, but never the places of registers.
         return bool(self.section_named(".nv_debug_info_reg_sass"))
 
-    def parameter_bytes(self, kernel: int) -> int:
-        found = _PARAMETER_BYTES.match(self.data, *self._attributes.get(kernel, (0, 0)))
-        return int.from_bytes(found[1], "little") if found else 0
-
-    @cached_property
-    def _attributes(self) -> dict[int, tuple[int, int]]:
-        """Where each function's `.nv.info` section starts and ends."""
-        tables = self.elf.sections[self.elf.sections["type"] == _SHT_CUDA_INFO]
-        starts, ends = tables["offset"].tolist(), (tables["offset"] + tables["size"]).tolist()
-        return dict(zip(tables["info"].tolist(), zip(starts, ends, strict=True), strict=True))
+    def parameter_bytes(self, kernels: list[int]) -> list[int]:
+        sections, sizes = self.elf.sections, np.zeros(len(self.elf.sections), np.int64)
+        tables = sections[(sections["type"] == _SHT_CUDA_INFO) & (sections["info"] < len(sizes))]
+        if len(tables):
+            first = int(tables["offset"].min())
+            starts, ends = tables["offset"] - first, tables["offset"] - first + tables["size"]
+            data = self._read(first, int(ends.max()))
+            # Attributes are made of 4-byte words, and this one has its value in the upper half.
+            words = np.frombuffer(data, "<u4", len(data) // 4)
+            marks = np.flatnonzero(words & 0xFFFF == _PARAMETER_BYTES)
+            at = np.append(marks, len(words))[marks.searchsorted(starts // 4)]
+            is_own = at < ends // 4
+            sizes[tables["info"][is_own]] = words[at[is_own]] >> 16
+        found: list[int] = sizes[kernels].tolist()
+        return found
 
     def references(self, section: int, function: int) -> list[int]:
         """The offsets in a section of debugging data that hold the function's address."""
-        sections = self.elf.sections
-        is_table = np.isin(sections["type"], (elf.SHT_REL, elf.SHT_RELA))
         symbols = np.flatnonzero((self._homes == function) & (self._symbols["value"] == 0))
         found = []
-        for index in np.flatnonzero(is_table & (sections["info"] == section)).tolist():
-            table = self.elf.relocations(index)
-            found += table["offset"][np.isin(table["symbol"], symbols)].tolist()
+        for index, patched in self._relocation_tables:
+            if patched == section:
+                table = self.elf.relocations(index)
+                found += table["offset"][np.isin(table["symbol"], symbols)].tolist()
         return found
 
-    def check_disjoint(self, sizes: elf.Table) -> None:
+    @cached_property
+    def _relocation_tables(self) -> list[tuple[int, int]]:
+        """Each with the section that it patches."""
+        sections = self.elf.sections
+        is_table = (sections["type"] == elf.SHT_REL) | (sections["type"] == elf.SHT_RELA)
+        tables = np.flatnonzero(is_table & (sections["size"] > 0))
+        return list(zip(tables.tolist(), sections["info"][tables].tolist(), strict=True))
+
+    def _check_disjoint(self) -> None:
         """Refuses sections that could make a small cubin cost as much to read as a huge one."""
+        sections = self.elf.sections
+        is_owned = self.is_code | (sections["info"] != 0)
+        sizes = sections["size"][is_owned & (sections["type"] == elf.SHT_PROGBITS)]
         if sizes.min(initial=0) < 0 or sizes.sum(dtype=np.float64) > len(self.data):
             raise MalformedError("sections of the cubin overlap or lie outside it")
 
@@ -169,28 +202,20 @@ class Cubin:
         chosen = np.flatnonzero(is_object & (self._homes != 0))
         homes = self._homes[chosen].tolist()
         section_names = {home: self.elf.name(home) for home in set(homes)}
+        starts = self.elf.sections["offset"][homes].tolist()
         found = {}
-        for index, home, symbol in zip(
-            chosen.tolist(), homes, self._symbols[chosen].tolist(), strict=True
+        rows = self._symbols[chosen].tolist()
+        for index, name, home, start, (_, info, other, _, offset, size) in zip(
+            chosen.tolist(), self._named(chosen), homes, starts, rows, strict=True
         ):
-            name, info, other, _, offset, size = symbol
             if space := _SPACES.get(section_names[home]):
                 is_blank = section_names[home] == ".nv.global"
-                contents = 0 if is_blank else self._digest(home, offset, size)
-                variable = Variable(
-                    name=sys.intern(self._names[name]),
-                    size=size,
-                    space=Space.MANAGED if other & _STO_MANAGED else space,
-                    starts_zero=not contents,
-                    is_local=info >> 4 == elf.STB_LOCAL,
-                    contents=contents,
-                )
+                contents = 0 if is_blank else _digest(self._read(start + offset, size))
+                space = Space.MANAGED if other & _STO_MANAGED else space
+                is_local = info >> 4 == elf.STB_LOCAL
+                variable = Variable(name, size, space, not contents, is_local, contents)
                 found[index] = Placed(variable, home, offset)
         return found
-
-    def _digest(self, section: int, offset: int, size: int) -> int:
-        data = self._read(int(self.elf.sections["offset"][section]) + offset, size)
-        return xxh3_64_intdigest(data) if np.frombuffer(data, np.uint8).any() else 0
 
     @cached_property
     def constants(self) -> list[Placed]:
@@ -205,11 +230,8 @@ class Cubin:
     @cached_property
     def relocations(self) -> dict[int, dict[int, Target]]:
         """For each section of code or data, the variable or function that each offset names."""
-        sections = self.elf.sections
-        is_table = np.isin(sections["type"], (elf.SHT_REL, elf.SHT_RELA)) & (sections["size"] > 0)
         found: dict[int, dict[int, Target]] = defaultdict(dict)
-        for table in np.flatnonzero(is_table).tolist():
-            section = int(sections["info"][table])
+        for table, section in self._relocation_tables:
             if self.elf.section(section)["flags"] & elf.SHF_ALLOC:
                 found[section].update(self._targets(self.elf.relocations(table), section))
         return dict(found)
@@ -256,8 +278,14 @@ class Cubin:
     def pointers(self) -> dict[str, set[Target]]:
         """For each variable whose initial value holds addresses, what they are addresses of."""
         found = {}
+        places = {
+            at: sorted(named) for at, named in self.relocations.items() if not self.is_code[at]
+        }
         for variable, section, start in self.variables.values():
-            inside = self.relocations.get(section, {}).items()
-            if targets := {to for offset, to in inside if 0 <= offset - start < variable.size}:
-                found[variable.name] = targets
+            if offsets := places.get(section):
+                inside = offsets[
+                    bisect_left(offsets, start) : bisect_left(offsets, start + variable.size)
+                ]
+                if targets := {self.relocations[section][offset] for offset in inside}:
+                    found[variable.name] = targets
         return found

@@ -1,9 +1,10 @@
-"""A digest of every function, cheap enough to take while the image is at hand.
+"""A digest of a function, cheap enough to take while the image is at hand.
 
 Equal digests mean equal code. Where two differ, `sass_fingerprint` looks closer.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping, Set
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -11,15 +12,39 @@ from xxhash import xxh3_64_intdigest
 from linkcheck.readers.device import sass
 from linkcheck.readers.device.constant_scan import Reads
 from linkcheck.readers.device.cubin import Cubin
-from linkcheck.readers.elf import Table
+from linkcheck.readers.device.uses import Uses
+from linkcheck.readers.elf import SHT_PROGBITS, Table
 
-_SHT_PROGBITS = 1
 _OFFSET_BITS = 0xFFFF << 38
 _MOVE_NUMBER = 0x800 | sass.MOV
 _MAX_DISTANCE = 48  # Instructions between loading an index and using it.
 
 
-def forget_layout(cubin: Cubin, reads: Reads) -> None:
+class Repeated:
+    """The kernels that several modules register, which alone need a digest."""
+
+    known: Set[str] | None = None  # Until the registrations have been read, any may be.
+
+    def among(self, kernels: dict[str, int]) -> dict[str, int]:
+        known = self.known
+        return kernels if known is None else {k: at for k, at in kernels.items() if k in known}
+
+
+def digests(
+    cubin: Cubin, reads: Reads | None, uses: Uses, functions: Mapping[str, int]
+) -> dict[str, int]:
+    """Of each function, together with those that it calls. Spoils their code."""
+    called = {at: uses.with_callees(at) for at in functions.values() if at in uses.callers}
+    is_wanted = np.zeros(len(cubin.elf.sections), bool)
+    is_wanted[list(set(functions.values()).union(*called.values()))] = True
+    if reads:
+        _forget_layout(cubin, Reads(*(column[is_wanted[reads.function]] for column in reads)))
+    own = _own_digests(cubin, is_wanted)
+    whole = own | {at: sum(own[f] for f in callees) for at, callees in called.items()}
+    return {name: whole.get(at, 0) for name, at in functions.items()}
+
+
+def _forget_layout(cubin: Cubin, reads: Reads) -> None:
     """Overwrites, in the image, the numbers that say only where the module put its variables."""
     if not len(reads.position):
         return
@@ -41,26 +66,23 @@ def forget_layout(cubin: Cubin, reads: Reads) -> None:
 
 def _forget_indices(words: Table, loads: Table) -> None:
     """A call to printf moves the number of its slot into a register first."""
-    register = words[loads] >> 24 & 0xFF
-    for distance in range(1, _MAX_DISTANCE + 1):
-        if not len(loads):
-            break
-        index = np.maximum(loads - distance, 0)
-        is_move = (words[index] & 0xFFF == _MOVE_NUMBER) & (words[index] >> 16 & 0xFF == register)
-        words[index[is_move]] &= 0xFFFFFFFF
-        loads, register = loads[~is_move], register[~is_move]
+    before = np.maximum(loads[:, None] - np.arange(1, _MAX_DISTANCE + 1), 0)
+    wanted = words[loads, None] >> 8 & 0xFF0000 | _MOVE_NUMBER
+    is_move = words[before] & 0xFF0FFF == wanted
+    nearest = before[np.arange(len(loads)), is_move.argmax(axis=1)]
+    words[nearest[is_move.any(axis=1)]] &= 0xFFFFFFFF
 
 
-def digests(cubin: Cubin) -> dict[int, int]:
+def _own_digests(cubin: Cubin, is_wanted: Table) -> dict[int, int]:
     """By section, of the function's code and its literals."""
     sections = cubin.elf.sections
     owners = np.where(cubin.is_code, np.arange(len(sections)), sections["info"])
-    chosen = (sections["type"] == _SHT_PROGBITS) & (owners != 0) & (owners < len(sections))
+    chosen = (sections["type"] == SHT_PROGBITS) & (owners != 0) & (owners < len(sections))
     if not cubin.is_relocatable:  # A kernel's only bank is its parameters', which holds zeros.
         parts = np.bincount(owners[chosen], minlength=len(sections))
         chosen &= cubin.is_code | (parts[owners * chosen] > 2)
+    chosen &= is_wanted[owners * chosen]
     offsets, sizes = sections["offset"][chosen], sections["size"][chosen]
-    cubin.check_disjoint(sizes)
     found: dict[int, int] = defaultdict(int)
     for owner, start, end in zip(
         owners[chosen].tolist(), offsets.tolist(), (offsets + sizes).tolist(), strict=True

@@ -29,7 +29,9 @@ def empty_kernels(cubin: Cubin) -> dict[str, int]:
         for section, (offset, size) in places
         if _only_returns(bytes(cubin.data[offset : offset + size]), cubin.sm, cubin.is_debug)
     }
-    return {name: cubin.parameter_bytes(at) for name, at in cubin.kernels.items() if at in empty}
+    found = {name: at for name, at in cubin.kernels.items() if at in empty}
+    sizes = cubin.parameter_bytes(list(found.values())) if found else []
+    return dict(zip(found, sizes, strict=True))
 
 
 @lru_cache(maxsize=1024)  # A library has the same few empty bodies thousands of times.

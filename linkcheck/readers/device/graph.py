@@ -14,5 +14,5 @@ def reachable(
     while pending:
         fresh = set(edges.get(pending.pop(), ())) - found
         found |= fresh
-        pending += (node for node in fresh if node not in stops)
+        pending += (node for node in edges.keys() & fresh if node not in stops)
     return found

@@ -9,6 +9,7 @@ from typing import Self, TypeVar, cast
 from linkcheck.model.device import Image
 from linkcheck.readers.device import cubin_code, ptx
 from linkcheck.readers.device.cubin import Cubin
+from linkcheck.readers.device.digests import Repeated
 from linkcheck.readers.device.fatbin import MAX_IMAGE_BYTES, Entry, Inflater, Kind
 from linkcheck.readers.progress import Progress
 from linkcheck.readers.region import MalformedError, as_malformed
@@ -37,7 +38,7 @@ class ImageReader:
         self._pool.shutdown(cancel_futures=True)
 
     def read(
-        self, fatbins: Sequence[Sequence[Entry]], file_size: int
+        self, fatbins: Sequence[Sequence[Entry]], file_size: int, repeated: Repeated | None = None
     ) -> Iterator[tuple[Image, ...]]:
         """Starts on every image at once, and gives them fatbin by fatbin."""
         sizes = [sum(e.size for e in entries if e.size <= MAX_IMAGE_BYTES) for entries in fatbins]
@@ -46,7 +47,7 @@ class ImageReader:
                 f"its device code would inflate to {sum(sizes) >> 20:,} MiB,"
                 f" and the limit for a file of its size is {limit >> 20:,} MiB"
             )
-        pending = [[self.submit(entry) for entry in entries] for entries in fatbins]
+        pending = [[self.submit(entry, repeated) for entry in entries] for entries in fatbins]
         return self._collect(pending, sizes)
 
     def _collect(
@@ -56,11 +57,11 @@ class ImageReader:
             yield tuple(image.result() for image in images)
         self._inflater = Inflater()  # Frees the threads' buffers before the rules need the room.
 
-    def submit(self, entry: Entry) -> Future[Image]:
+    def submit(self, entry: Entry, repeated: Repeated | None = None) -> Future[Image]:
         """An image that cannot be read comes back with its `problem`."""
-        return self._pool.submit(self._read, entry)
+        return self._pool.submit(self._read, entry, repeated or Repeated())
 
-    def _read(self, entry: Entry) -> Image:
+    def _read(self, entry: Entry, repeated: Repeated) -> Image:
         if entry.kind not in tuple(Kind):
             return Image(entry.architecture, problem=IS_IR if entry.kind == _IR_KIND else _UNKNOWN)
         sm = entry.architecture.sm
@@ -70,7 +71,7 @@ class ImageReader:
                 if entry.kind == Kind.PTX:
                     return ptx.read(entry, data, partial(self._reopen, entry, bytes))
                 reopen = partial(self._reopen, entry, partial(Cubin, sm=sm))
-                return cubin_code.read(entry, Cubin(data, sm), reopen)
+                return cubin_code.read(entry, Cubin(data, sm), reopen, repeated)
         except MalformedError as error:
             return Image(entry.architecture, problem=str(error))
 

@@ -32,6 +32,7 @@ FIRST_NOT_ARITHMETIC = 0x100
 ATOMICS = frozenset([0x18A, 0x18B, 0x1A2, 0x1A3, 0x1A8, 0x1A9])
 REDUCTIONS = frozenset([0x18E, 0x1A6])
 
+_CHUNK_BYTES = 1 << 22  # Keeps a scan's temporary arrays in the cache.
 _R2UR_BEFORE_SM_90, _REDUX = 0x1C2, 0x1C4
 # Comparisons and predicate logic, which write no register.
 _PREDICATE_ONLY = frozenset([0x04, 0x0B, 0x0C, 0x1C, 0x2A, 0x34, 0x8B, 0x8C, 0x9C, 0x102])
@@ -66,12 +67,10 @@ class ConstantLoads(NamedTuple):
 
 def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantLoads:
     """Every read of banks 3 and 4 in `code`, and of the constant window if that is wanted."""
-    high = np.frombuffer(code, "<u4", len(code) // SIZE * 4)[1::4] & 0x7FFFFC0
-    wanted = high - np.uint32(VARIABLE_BANK << 22) < 2 << 22
-    if with_window:
-        window = constant_window(sm)
-        wanted |= (high == window << 6) | (high == window << 5)
-    index = np.flatnonzero(wanted)
+    starts = range(0, max(len(code), 1), _CHUNK_BYTES)
+    pieces = ((start // SIZE, code[start : start + _CHUNK_BYTES]) for start in starts)
+    window = constant_window(sm) if with_window else None
+    index = np.concatenate([first + _candidates(piece, window) for first, piece in pieces])
     words = np.frombuffer(code, "<i8", len(code) // SIZE * 2)[2 * index]
 
     form, operation = words >> 9 & 7, words & 0x1FF
@@ -84,6 +83,20 @@ def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantL
     is_indexed |= operation == ULDC_INDEXED
     keep = (is_load | is_operand) & ((bank != PARAMETER_BANK) | (offset == constant_window(sm)))
     return ConstantLoads(index[keep], bank[keep], offset[keep], is_indexed[keep])
+
+
+def _candidates(code: memoryview, window: int | None) -> Table:
+    """The instructions that would name such a place, if they read a constant."""
+    count = len(code) // SIZE
+    # This passes over gigabytes. NumPy is fastest on narrow numbers that lie side by side.
+    bank = np.frombuffer(code, "<u2", count * 8)[3::8].copy()
+    bank &= 0x1F << 6
+    bank -= VARIABLE_BANK << 6
+    wanted = bank < 2 << 6
+    if window is not None:
+        place = np.frombuffer(code, "<u4", count * 4)[1::4] & 0x7FFFFC0
+        wanted |= (place == window << 6) | (place == window << 5)
+    return np.flatnonzero(wanted)
 
 
 class Instruction:

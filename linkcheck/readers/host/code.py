@@ -1,6 +1,7 @@
 """Answers the rules' questions about a linked file's host code."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from linkcheck.model.host import CommonFlag, Guard, HostAccess, Shadow
@@ -15,6 +16,7 @@ from linkcheck.readers.host.runtime import Runtime
 from linkcheck.readers.host.shadows import host_accesses
 from linkcheck.readers.host.shared_memory import Requests
 from linkcheck.readers.host.symbols import Symbols
+from linkcheck.readers.region import MalformedError, as_malformed
 
 
 class LinkedCode:
@@ -28,6 +30,12 @@ class LinkedCode:
             self.registered = self._walk.modules
         else:
             self.problem = f"host code for {file.machine} is not decoded"
+
+    def read_ahead(self) -> None:
+        """Does now what the rules will ask of any file that has kernels. They report a failure."""
+        with suppress(MalformedError), as_malformed():
+            if self.calls and self._walk.launchers:
+                _ = self.shared_memory, self._accesses
 
     @property
     def symbols(self) -> Symbols:

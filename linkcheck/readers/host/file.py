@@ -62,9 +62,12 @@ class HostFile:
             )
             for s in segments
         ]
-        self._loaded = [segment for segment in self._segments if segment.kind == "PT_LOAD"]
-        for segment in self._loaded:
-            region.part(segment.offset, segment.file_size)  # Says so now if the file is cut short.
+        # For each segment, its first address and its bytes in the file, which must all be there.
+        self._loaded = [
+            (segment.addresses.start, region.part(segment.offset, segment.file_size))
+            for segment in self._segments
+            if segment.kind == "PT_LOAD"
+        ]
         self.symbols = Symbols(self.elf)
         self._page = lru_cache(_CACHED_PAGES)(self._read_page)
 
@@ -102,17 +105,17 @@ class HostFile:
 
     def at(self, address: int) -> Region:
         """The file from `address` to the end of its segment."""
-        for segment in self._loaded:
-            if 0 <= (skip := address - segment.addresses.start) < segment.file_size:
-                return self._region.part(segment.offset + skip, segment.file_size - skip)
+        for first, segment in self._loaded:
+            if 0 <= (skip := address - first) < segment.size:
+                return segment.part(skip, segment.size - skip)
         raise MalformedError(f"address {address:#x} is not in the file")
 
     def peek(self, address: int, size: int) -> bytes:
         """Up to `size` bytes, which is at most a PAGE. Fewer where the file holds no more."""
-        for segment in self._loaded:
-            if 0 <= (skip := address - segment.addresses.start) < segment.file_size:
-                page, start = divmod(segment.offset + skip, PAGE)
-                return self._page(page)[start : start + min(size, segment.file_size - skip)]
+        for first, segment in self._loaded:
+            if 0 <= (skip := address - first) < segment.size:
+                page, start = divmod(segment.start - self._region.start + skip, PAGE)
+                return self._page(page)[start : start + min(size, segment.size - skip)]
         return b""
 
     def _read_page(self, page: int) -> bytes:
@@ -121,7 +124,7 @@ class HostFile:
 
     def string(self, address: int) -> str | None:
         text = b""
-        while len(text) < _MAX_STRING and (more := self.peek(address + len(text), 2048)):
+        while len(text) < _MAX_STRING and (more := self.peek(address + len(text), 512)):
             head, terminator, _ = more.partition(b"\0")
             text += head
             if terminator:

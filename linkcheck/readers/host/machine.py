@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from linkcheck.readers.elf import Table
@@ -141,11 +142,12 @@ class Path:
         for argument in call.arguments:
             if isinstance(argument, Symbolic):
                 self._memory.pop(argument, None)  # The callee may write through it.
+        registers = self.registers
         for register in isa.CLOBBERED:
-            self.registers[register] = None
+            registers[register] = None
         known = self._machine.known_result
         result = known(target) if known else None
-        self.registers[isa.RESULT] = call.result if result is None else result
+        registers[isa.RESULT] = call.result if result is None else result
 
     def jump(self, site: int, target: Value) -> int | None:
         """Where to go on, if the jump stays inside the function."""
@@ -168,7 +170,7 @@ class Path:
         self.trace.results.append(self.registers[self._machine.isa.RESULT])
 
     def _record_call(self, site: int, target: Value) -> Call:
-        call = Call(site, target, [self.registers[r] for r in self._machine.isa.ARGUMENTS])
+        call = Call(site, target, self._machine.arguments(self.registers))
         self.trace.calls.append(call)
         return call
 
@@ -176,6 +178,7 @@ class Path:
 class Machine:
     def __init__(self, file: HostFile, isa: InstructionSet, *, skims: bool = False) -> None:
         self.file, self.isa = file, isa
+        self.arguments = itemgetter(*isa.ARGUMENTS)
         self.step = isa.skimmer(file) if skims else isa.stepper(file)
         self._allowance = min(
             _SPARE_INSTRUCTIONS + sum(c.stop - c.start for c in file.code), _MAX_IN_ALL

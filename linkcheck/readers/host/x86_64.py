@@ -1,7 +1,7 @@
 """x86-64, decoded by iced. Instructions that move or add addresses are executed; any other
 makes what it writes unknown."""
 
-import re
+from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -19,6 +19,7 @@ from iced_x86 import (
 )
 
 from linkcheck.readers.elf import Table
+from linkcheck.readers.host import x86_64_set_up
 from linkcheck.readers.host.file import CHUNK, HostFile
 from linkcheck.readers.host.machine import SIZES, Path, Reference
 from linkcheck.readers.host.values import MASK, Value, add, subtract, truncate
@@ -30,6 +31,7 @@ CLOBBERED: tuple[int, ...] = (0, 1, 2, 6, 7, 8, 9, 10, 11)
 
 _WINDOW = 1024  # Bytes handed to one decoder.
 _LONGEST = 15
+_RECENT_RUNS = 3  # A compiler alternates among a few orders of the same instructions.
 # For each general register, its number and its size in bytes.
 _GENERAL: dict[int, tuple[int, int]] = {
     register: (RegisterExt.number(RegisterExt.full_register(register)), RegisterExt.size(register))
@@ -42,15 +44,6 @@ _ENDS = (
     *(FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH),
     *(FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.RETURN, FlowControl.EXCEPTION),
 )
-# What sets up the call that registers a kernel: push 0, lea of an address, mov between registers,
-# add rsp, 32, mov r8d, -1 and xor r9d, r9d.
-_SET_UP = re.compile(
-    rb"\x6a\x00|[\x48\x4c]\x8d[\x05\x0d\x15\x35\x3d]....|[\x48\x49\x4c\x4d]\x89[\xc0-\xff]"
-    rb"|\x48\x83\xc4\x20|\x41\xb8\xff\xff\xff\xff|\x45\x31\xc9",
-    re.DOTALL,
-)
-_SET_UP_RUN = re.compile(b"(?:%b)+" % _SET_UP.pattern, re.DOTALL)
-_LONGEST_RUN = 64
 # The first bytes of padding, and of the usual prologues.
 _AFTER_A_FUNCTION = np.isin(np.arange(256), (0x0F, 0x66, 0x90, 0xCC, 0xF3, 0x41, 0x48, 0x53, 0x55))
 
@@ -61,30 +54,16 @@ def stepper(file: HostFile) -> Callable[[Path, int], int | None]:
 
 def skimmer(file: HostFile) -> Callable[[Path, int], int | None]:
     step = stepper(file)
+    recent: deque[x86_64_set_up.SetUp] = deque(maxlen=_RECENT_RUNS)
 
     def skim(path: Path, address: int) -> int | None:
-        registers, pushed = path.registers, 0
-        run = _SET_UP_RUN.match(file.peek(address, _LONGEST_RUN))
-        for code in _SET_UP.findall(run[0]) if run else ():
-            address += len(code)
-            prefix, opcode = code[0], code[1]
-            if prefix == 0x6A:
-                pushed += 8
-            elif opcode == 0x8D:
-                offset = int.from_bytes(code[3:], "little", signed=True)
-                registers[code[2] >> 3 & 7 | prefix << 1 & 8] = address + offset & MASK
-            elif opcode == 0x89:
-                if pushed and STACK_POINTER in (code[2] >> 3 & 7, code[2] & 7):
-                    address -= len(code)
-                    break
-                source = registers[code[2] >> 3 & 7 | prefix << 1 & 8]
-                registers[code[2] & 7 | prefix << 3 & 8] = source
-            elif opcode == 0x83:
-                pushed -= code[3]
-            else:
-                registers[8 if opcode == 0xB8 else 9] = 0xFFFFFFFF if opcode == 0xB8 else 0
-        if pushed:
-            registers[STACK_POINTER] = add(registers[STACK_POINTER], -pushed)
+        code = file.peek(address, x86_64_set_up.LONGEST)
+        for run in recent:
+            if run.execute(path, address, code):
+                return address + run.size
+        if (new := x86_64_set_up.decode(code)) and new.execute(path, address, code):
+            recent.appendleft(new)
+            return address + new.size
         return step(path, address)
 
     return skim

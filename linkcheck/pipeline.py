@@ -9,6 +9,7 @@ from linkcheck.model import census
 from linkcheck.model.binary import Binary, BinaryKind
 from linkcheck.model.coverage import Coverage, Gap
 from linkcheck.model.findings import Finding
+from linkcheck.model.pieces import Pieces
 from linkcheck.model.report import KernelCount, Report, Summary, Unreadable, VariableCount
 from linkcheck.model.targets import parse_driver, parse_target
 from linkcheck.policy.exit_status import DEFAULT_POLICY, Policy
@@ -46,7 +47,9 @@ def run(
                 unreadable.append(item)
             elif item:
                 judged = tuple(b for b in item if b.is_checkable or not b.has_device_code)
-                context = Context(judged, gpus, supported)
+                # A cubin that was only found may be a leftover, or one of a set, one for each GPU.
+                is_stray = item[0].kind is BinaryKind.DEVICE_CODE and not item[0].was_named
+                context = Context(judged, () if is_stray else gpus, supported)
                 results.add(item, [found for rule in rules for found in _check(rule, context)])
 
     findings = sorted(results.findings, key=lambda f: (f.severity.rank, f.path, f.rule, f.identity))
@@ -56,7 +59,7 @@ def run(
         files_checked=results.files_checked,
         images=results.images,
         images_checked=results.images_checked,
-        gaps=tuple(results.gaps),
+        gaps=(*results.gaps, *results.pieces.gaps(has_targets=bool(gpus))),
     )
     return Report(
         binaries=tuple(results.summaries),
@@ -89,6 +92,7 @@ class _Results:
     gaps: list[Gap] = field(default_factory=list)
     kernels: list[KernelCount] = field(default_factory=list)
     variables: list[VariableCount] = field(default_factory=list)
+    pieces: Pieces = field(default_factory=Pieces)
     files_checked: int = 0
     images: int = 0
     images_checked: int = 0
@@ -114,6 +118,7 @@ class _Results:
         self.variables += census.count_variables(binary, self.symbol)
         if binary.is_checkable:
             images = [image for module in binary.modules for image in module.images]
+            self.pieces.add(binary)
             self.files_checked += 1
             self.images += len(images)
             self.images_checked += sum(image.code is not None for image in images)

@@ -41,6 +41,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
             auto_refresh=False,
             redirect_stdout=False,  # The report must stay on stdout.
         ) as bar:
+            bar.console.show_cursor()  # A signal would end the process with it hidden.
             task = bar.add_task(printable(description), total=None)
             while not finished.wait(_REFRESH_SECONDS):
                 done, total = latest

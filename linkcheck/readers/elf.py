@@ -25,7 +25,7 @@ _MACHINES = {21: "ppc64", 22: "s390", 62: "x86-64", 183: "aarch64", 243: "riscv"
 _SHN_XINDEX = 0xFFFF
 _ALWAYS_ALLOWED_BYTES, _MAX_REREADS = 256 << 20, 64
 _NAME = re.compile(rb"[^\0]*+(?=\0)")
-_ET_EXEC, _SHT_DYNAMIC, _DT_FLAGS_1, _DF_1_PIE = 2, 6, 0x6FFFFFFB, 0x08000000
+_ET_EXEC, _SHT_STRTAB, _SHT_DYNAMIC, _DT_FLAGS_1, _DF_1_PIE = 2, 3, 6, 0x6FFFFFFB, 0x08000000
 
 
 def _record(**fields: str) -> np.dtype[Any]:
@@ -141,4 +141,6 @@ class Elf:
 
     @cached_property
     def _names(self) -> Strings:
+        if self.section(self._names_section)["type"] != _SHT_STRTAB:
+            raise MalformedError("its table of sections is corrupt")
         return Strings(self.data(self._names_section))

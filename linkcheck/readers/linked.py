@@ -27,6 +27,8 @@ MAX_IMAGES = 200_000  # In one file.
 _WRAPPER = struct.Struct("<II16x")
 _WRAPPER_MAGIC = 0x466243B1
 _DEVICE_LINKED_VERSION = 2
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_MAX_PADDING = 8192
 
 
 class _Wrapper(NamedTuple):
@@ -73,6 +75,10 @@ def read_linked(
     broken = [(m, w.problem) for m, w in zip(modules, wrappers, strict=True) if w.problem]
     gaps = [Gap(path, f"{module.label} was not read: {problem}") for module, problem in broken]
     gaps += image_gaps(path, modules)
+    if not broken and (unread := _unregistered_bytes(file, wrappers)):
+        gaps.append(
+            Gap(path, f"{unread:,} bytes of its device code are in no module that was read")
+        )
     total = nothing_to_check(path, modules, gaps)
     has_device_code = bool(gaps or not total)
     gaps += [*_registration_gaps(path, modules, code), *total] if has_device_code else total
@@ -104,6 +110,21 @@ def _wrappers(file: HostFile) -> Iterator[_Wrapper]:
             except MalformedError as error:
                 yield _Wrapper(address, version, (), problem=str(error))
             address += _WRAPPER.size
+
+
+def _unregistered_bytes(file: HostFile, wrappers: Sequence[_Wrapper]) -> int:
+    """A module whose wrapper is damaged, or code that the file loads itself, leaves a hole."""
+    read = sorted({(w.extent.start, w.extent.stop) for w in wrappers if w.extent})
+    unread = 0
+    for addresses in filter(None, file.sections_named(*_FATBIN_SECTIONS)):
+        section = file.at(addresses.start).part(0, len(addresses))
+        position, end = section.start, section.start + section.size
+        for start, stop in [*read, (end, end)]:
+            if position < start <= end:
+                hole = section.part(position - section.start, start - position)
+                unread += hole.size if any(hole.head(_MAX_PADDING)) else 0
+            position = max(position, stop)
+    return unread
 
 
 def _why_no_modules(file: HostFile) -> str:

@@ -21,9 +21,10 @@ def _finding(binary: Binary, sm: int, lacking: list[Unit], total: int) -> Findin
     extent = (
         "no kernel can" if is_all else f"kernels of {len(lacking)} of {count(total, 'file')} cannot"
     )
+    is_one_part = total == 1 and not (binary.was_named or binary.is_linked)  # Of a build tree.
     return Finding(
         rule=RULE.name,
-        severity=Severity.ERROR if is_all else Severity.WARNING,
+        severity=Severity.ERROR if is_all and not is_one_part else Severity.WARNING,
         message=f"{extent} run on sm_{sm}: there is no cubin or PTX for it",
         path=binary.path,
         identity=(f"sm_{sm}",),
@@ -45,7 +46,8 @@ RULE = Rule(
 For each `--target`, the modules with kernels that have neither a cubin nor PTX for that GPU, by the
 table under `missing-architecture`. Modules built only for `a` or `f` targets count too. It is an
 error if no module can run there, and otherwise a warning, since the library may check the GPU
-before it launches them.
+before it launches them. A lone object that was found in a folder or wheel gets a warning too. A
+cubin, fatbin or PTX file is held to the targets only if you name it.
 """,
         why="""
 A cubin runs only within its major version, and code for an `a` target on one GPU alone. Without

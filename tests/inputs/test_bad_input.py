@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import struct
 import subprocess
 import zipfile
@@ -94,6 +95,47 @@ def test_truncated_files(kind, kept, nvcc, broken, objects, tmp_path):
     (tmp_path / "cut").write_bytes(data[: max(int(len(data) * kept), 9)])
 
     assert "truncated" in reason(tmp_path / "cut") or (kind, kept) == ("ptx", 0.001)
+
+
+def test_an_archive_cut_between_members(objects, tmp_path):
+    data = samples.archive(tmp_path / "l.a", *objects).read_bytes()
+    (tmp_path / "l.a").write_bytes(data[: data.rindex(b"multiply.o/")])
+
+    assert "truncated" in reason(tmp_path / "l.a")
+
+
+def test_a_wheel_whose_directory_hides_a_member(broken, fixed, tmp_path):
+    path = wheel(tmp_path / "p.whl", {"a.so": fixed, "b.so": broken})
+    data = bytearray(path.read_bytes())
+    first = data.rindex(b"PK\1\2", 0, data.rindex(b"PK\1\2"))
+    data[first + 32] = 200  # The length of its comment, which now covers the second entry.
+    path.write_bytes(data)
+
+    assert "incomplete" in reason(path)
+
+
+@pytest.mark.parametrize("field", ["wrapper", "size"])
+def test_a_module_that_damage_hides_is_a_gap(field, broken, tmp_path):
+    data = bytearray(broken.read_bytes())
+    if field == "wrapper":
+        data[data.index(b"\xb1\x43\x62\x46\1\0\0\0")] = 0
+    else:
+        struct.pack_into("<Q", data, data.index(b"\x50\xed\x55\xba") + 8, 0)
+    report = linkcheck.inspect(samples.tree(tmp_path, {"lib.so": data}) / "lib.so")
+
+    assert any("in no module that was read" in gap.message for gap in report.coverage.gaps)
+
+
+def test_a_full_temporary_folder_is_named(objects, run_linkcheck):
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    result = run_linkcheck(
+        "inspect", *objects, preexec_fn=limit, env={"PYTHONDONTWRITEBYTECODE": "1"}
+    )
+
+    assert result.returncode == ExitCode.COULD_NOT_RUN and "$TMPDIR" in result.stderr
 
 
 def test_each_failure_is_one_line_and_the_rest_is_reported(broken, tmp_path, run_linkcheck):

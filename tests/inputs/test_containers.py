@@ -1,5 +1,6 @@
 """Wheels and folders."""
 
+import gzip
 import os
 import resource
 import shutil
@@ -18,7 +19,13 @@ from linkcheck.readers.progress import Progress
 from tests.inputs import samples
 from tests.inputs.samples import broken_paths, tree, wheel
 
-CLUTTER = {"pkg/__init__.py": b"", "pkg/data.npz": b"PK\3\4", "libc.so": b"GROUP ( libc.so.6 )\n"}
+CLUTTER = {
+    "pkg/__init__.py": b"",
+    "pkg/data.npz": b"PK\3\4",
+    "libc.so": b"GROUP ( libc.so.6 )\n",
+    "man8/ld.so.8": b".TH LD.SO 8\n",
+    "libstored_link.so": b"libstored_link.so.1",
+}
 
 
 @pytest.fixture(params=["folder", "wheel"])
@@ -59,6 +66,43 @@ def test_objects_are_never_pooled(pack, objects):
     report = linkcheck.inspect(pack({path.name: path for path in objects})[0])
 
     assert report.exit_code is ExitCode.PASSED and report.coverage.files_checked == 2
+    (gap,) = report.coverage.gaps
+    assert gap.path.endswith("add.o") and "judged apart from" in gap.message
+    assert "multiply.o" in gap.message and "`g_table`" in gap.message
+
+
+@pytest.mark.parametrize("whole", ["lib.so", "lib.a"])
+def test_objects_are_no_gap_beside_what_they_are_linked_into(whole, pack, nvcc, fixed, tmp_path):
+    objects = samples.objects(nvcc, fixed=True)
+    joined = fixed if whole == "lib.so" else samples.archive(tmp_path / whole, *objects)
+    report = linkcheck.inspect(pack({whole: joined, **{path.name: path for path in objects}})[0])
+
+    assert report.coverage.files_checked == 3 and report.coverage.is_complete
+
+
+def test_cubins_that_were_found_are_not_held_to_a_target(pack, nvcc):
+    cubins = {
+        f"{sm}.cubin": samples.device_code(nvcc, "cubin", f"-arch={sm}")
+        for sm in ("sm_80", "sm_90a")
+    }
+    report = linkcheck.inspect(pack(cubins)[0], targets="sm_90")
+
+    (gap,) = report.coverage.gaps
+    assert not report.findings and "no host code" in gap.message and "--target" in gap.message
+
+
+def test_a_cubin_that_a_build_kept_is_no_gap(pack, nvcc, broken):
+    path, _ = pack({"lib.so": broken, "add.cubin": samples.device_code(nvcc, "cubin")})
+
+    assert linkcheck.inspect(path).coverage.is_complete
+
+
+def test_one_object_of_a_tree_need_not_run_on_the_target(pack, objects):
+    found = linkcheck.inspect(pack({"add.o": objects[0]})[0], targets="sm_120")
+    named = linkcheck.inspect(objects[0], targets="sm_120")
+
+    assert samples.problems(found) == [("warning", "unsupported-target", "")]
+    assert samples.problems(named) == [("error", "unsupported-target", "")]
 
 
 def test_archives_and_wheels_inside_are_read(pack, objects, broken, tmp_path):
@@ -90,14 +134,22 @@ def test_cuda_is_required_of_the_whole_and_of_each_named_file(pack, fixed):
     assert broken_paths(pipeline.run([str(path), str(host)], require_cuda=True)) == [str(host)]
 
 
-@pytest.mark.parametrize("damage", ["cut", "empty", "lfs", "overwritten"])
+DAMAGE = {
+    "cut": lambda data: data[:5000],
+    "cut-to-3-bytes": lambda data: data[:3],
+    "empty": lambda data: b"",
+    "lfs": lambda data: b"version https://git-lfs.github.com/spec/v1\n",
+    "error-page": lambda data: b"<html>404</html>\n",
+    "gzip": gzip.compress,
+    "head-zeroed": lambda data: bytes(64) + data[64:],
+    "tail-zeroed": lambda data: data[:-4096] + bytes(4096),
+    "class": lambda data: data[:4] + b"\7" + data[5:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_library_inside_is_not_skipped(damage, pack, broken, fixed):
-    content = {
-        "cut": broken.read_bytes()[:5000],
-        "empty": b"",
-        "lfs": b"version https://git-lfs.github.com/spec/v1\n",
-        "overwritten": bytes(64) + broken.read_bytes()[64:],
-    }[damage]
+    content = DAMAGE[damage](broken.read_bytes())
     path, prefix = pack({"bad.so": content, "good.so": fixed})
     report = linkcheck.inspect(path)
 
@@ -105,11 +157,29 @@ def test_a_damaged_library_inside_is_not_skipped(damage, pack, broken, fixed):
     assert report.coverage.files_checked == 1
 
 
+@pytest.mark.parametrize("name", ["k.o", "k.a", "k.cubin", "k.fatbin", "k.ptx"])
+@pytest.mark.parametrize("content", [b"", bytes(4096)], ids=["empty", "zeroed"])
+def test_a_damaged_intermediate_file_is_a_gap(name, content, pack, fixed):
+    path, prefix = pack({name: content, "good.so": fixed})
+    report = linkcheck.inspect(path)
+
+    assert report.exit_code is ExitCode.PASSED
+    assert [gap.path for gap in report.coverage.gaps] == [prefix + name]
+
+
+@pytest.mark.parametrize(("start", "words"), [(b"MZ", "Windows"), (b"\xcf\xfa\xed\xfe", "Mach-O")])
+def test_a_package_for_another_system_says_so(start, words, pack):
+    report = linkcheck.inspect(pack({"pkg/native.so": start + bytes(62)})[0])
+
+    assert report.exit_code is ExitCode.NOT_CHECKED and words in report.coverage.gaps[0].message
+
+
 def test_debugging_information_is_skipped(broken, tmp_path):
     subprocess.run(["objcopy", "--only-keep-debug", broken, tmp_path / "lib.debug"], check=True)
     report = linkcheck.inspect(tree(tmp_path, {"lib.so": broken}))
 
     assert len(report.binaries) == 1 and not report.unreadable
+    assert "debugging information" in linkcheck.inspect(tmp_path / "lib.debug").unreadable[0].reason
 
 
 def test_links_are_followed_once(broken, fixed, tmp_path):
@@ -226,6 +296,13 @@ def test_progress_rises_to_its_total_and_jobs_change_nothing(broken, fixed, obje
 
     assert len(calls) > 3 and calls == sorted(calls) and calls[-1] == (100, 100)
     assert report == pipeline.run([str(tmp_path)], jobs=3)
+
+
+def test_progress_is_not_complete_while_named_objects_are_linked(objects):
+    calls = []
+    pipeline.run([*map(str, objects)], on_progress=lambda done, _: calls.append(done))
+
+    assert any(20 < done < 80 for done in calls)
 
 
 def test_a_cmake_build_tree(nvcc, tmp_path):

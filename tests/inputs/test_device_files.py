@@ -43,7 +43,13 @@ SAVED = {
     "bom": lambda text: codecs.BOM_UTF8 + text,
     "bom-before-version": lambda text: codecs.BOM_UTF8 + text[text.index(b".version") :],
     "licence": lambda text: b"// Copyright \xa9 { someone\n" * 300 + text,
+    "long-licence": lambda text: b"/* Copyright { someone\n" * 2000 + b"*/\n" + text,
     "no-last-newline": bytes.rstrip,
+    "from-nvrtc": lambda text: text + b"\0",
+    "indented": lambda text: text.replace(b"\n.", b"\n\t."),
+    "comment-in-header": lambda text: text.replace(b".target", b"/* for */ .target"),
+    "old-header": lambda text: b"/*\n.version 6.0\n.target sm_50\n*/\n" + text,
+    "old-kernel": lambda text: text + b"/*\n.visible .entry old()\n{\nret;\n}\n*/\n",
 }
 
 
@@ -55,6 +61,25 @@ def test_ptx_as_people_save_it(how, nvcc, tmp_path):
     path.write_bytes(SAVED[how](text))
 
     assert linkcheck.inspect(path, symbol="*") == clean
+
+
+CUT = {
+    "in-a-keyword": lambda text: text[: text.rindex(b".entry") + 3],
+    "in-a-name": lambda text: text[: text.rindex(b".entry") + 12],
+    "in-parameters": lambda text: text[: text.index(b".param") + 6],
+    "in-a-body": lambda text: text[: text.rindex(b"ret;") + 4],
+    "in-a-comment": lambda text: text + b"/* and",
+    "zeroed": lambda text: text[: text.rindex(b".entry")].ljust(len(text), b"\0"),
+}
+
+
+@pytest.mark.parametrize("where", CUT)
+def test_ptx_that_was_cut_short(where, nvcc, tmp_path):
+    text, path = samples.device_code(nvcc, "ptx").read_bytes(), tmp_path / "add.ptx"
+    path.write_bytes(CUT[where](text))
+    (item,) = linkcheck.inspect(path).unreadable
+
+    assert item.reason.startswith(("truncated PTX", "corrupt PTX"))
 
 
 def test_a_section_copied_out_of_a_library(broken, tmp_path):

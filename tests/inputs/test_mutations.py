@@ -1,4 +1,4 @@
-"""No damage to a real file gives a traceback, a hang, or a pass with nothing checked.
+"""No damage to a real file gives a traceback, a hang, or a full report on part of the file.
 
 LINKCHECK_MUTATIONS=10000 tries that many inputs in all, and LINKCHECK_SEED tries other ones.
 """
@@ -12,7 +12,6 @@ import zipfile
 import pytest
 
 import linkcheck
-from linkcheck import ExitCode
 from linkcheck.readers import elf
 from linkcheck.readers.region import UNFORESEEN
 from linkcheck.reports import json, text
@@ -91,13 +90,15 @@ def test_mutations(kind, nvcc, tmp_path, watchdog):
     data = original(kind, nvcc, tmp_path).read_bytes()
     spans, path, outcomes, surprises = structures(data), tmp_path / "mutated", set(), {}
     partner = [samples.objects(nvcc)[1]] if kind == "object" else []
+    path.write_bytes(data)
+    whole = linkcheck.inspect([path, *partner]).coverage.images_checked
     for number in range(ROUNDS):
         seed = f"{kind} {os.getenv('LINKCHECK_SEED', '')} {number}"
         path.write_bytes(mutated(data, spans, random.Random(seed)))
         watchdog()
         report = linkcheck.inspect([path, *partner], targets="sm_80", symbol="*")
 
-        assert report.coverage.files_checked or report.exit_code is not ExitCode.PASSED, seed
+        assert report.coverage.images_checked >= whole or not report.coverage.is_complete, seed
         assert all(map(str.isprintable, text.render(report).split("\n"))), seed
         if UNFORESEEN in json.render(report):
             surprises[path.rename(tmp_path / str(number))] = report.unreadable, report.coverage.gaps

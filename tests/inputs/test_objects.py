@@ -60,11 +60,30 @@ def test_a_partial_link(here):
     assert problems(linkcheck.inspect("both.o")) == BROKEN
 
 
-def test_objects_that_cannot_link_are_said_to(here):
+def test_objects_that_cannot_link_are_not_merged(here):
     shutil.copy("add.o", "again.o")
-    gaps = linkcheck.inspect(["add.o", "again.o"]).coverage.gaps
+    report = linkcheck.inspect(["add.o", "again.o"])
 
-    assert any("add.o and again.o both define `run_add`" in gap.message for gap in gaps)
+    (gap,) = report.coverage.gaps
+    assert gap.message.startswith("again.o was left out: add.o defines `run_add` too")
+    assert not problems(report)
+    assert problems(linkcheck.inspect(["add.o", "again.o", "multiply.o"])) == BROKEN
+
+
+def test_host_objects_that_cannot_link_are_no_gap(here):
+    programs = [
+        shutil.copy(samples.host_only("-c", output="main.o"), name) for name in ("a.o", "b.o")
+    ]
+    report = linkcheck.inspect([*programs, "add.o", "multiply.o"])
+
+    assert problems(report) == BROKEN and report.coverage.is_complete
+
+
+def test_an_object_without_symbols_is_a_gap(here):
+    subprocess.run(["strip", "add.o"], check=True)
+    (gap,) = linkcheck.inspect(["add.o", "multiply.o"]).coverage.gaps
+
+    assert gap.message.startswith("add.o was stripped")
 
 
 def test_a_damaged_object_is_named_and_the_others_are_judged(here):
@@ -128,8 +147,24 @@ def test_members_may_share_a_name(here, objects):
 
 def test_two_archives_are_two_links(here):
     paths = [samples.archive(here / f"{name}.a", f"{name}.o") for name in ("add", "multiply")]
+    report = linkcheck.inspect(paths)
 
-    assert linkcheck.inspect(paths).exit_code is ExitCode.PASSED
+    assert report.exit_code is ExitCode.PASSED
+    assert "judged apart" in report.coverage.gaps[0].message
+
+
+def test_a_thin_archive_may_list_a_member_twice(here):
+    subprocess.run(["ar", "qcT", "thin.a", "add.o", "multiply.o", "add.o"], check=True)
+    report = linkcheck.inspect("thin.a")
+
+    assert problems(report) == BROKEN and report.coverage.is_complete
+
+
+def test_a_member_is_read_though_its_namesake_is_not(here, objects):
+    samples.tree(here, {"a/kernel.o": objects[0], "b/kernel.o": b"junk"})
+    report = linkcheck.inspect(samples.archive(here / "l.a", "a/kernel.o", "b/kernel.o"))
+
+    assert report.coverage.files_checked == 1 and len(report.coverage.gaps) == 1
 
 
 def test_a_thin_archive_that_lost_a_member(here):

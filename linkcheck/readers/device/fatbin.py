@@ -86,6 +86,11 @@ def _entry(region: Region) -> tuple[Entry, int]:
     return entry, header + padded
 
 
+def check_size(image: int) -> None:
+    if image > MAX_IMAGE_BYTES:
+        raise MalformedError(f"larger than the limit of {MAX_IMAGE_BYTES >> 20:,} MiB")
+
+
 class _Buffer(threading.local):
     """One per thread, reused: faulting in fresh pages costs far more than inflating into them."""
 
@@ -104,8 +109,7 @@ class Inflater:
 
     def inflate(self, entry: Entry) -> memoryview:
         """The entry's image, valid until this thread's next call."""
-        if max(entry.size, entry.payload.size) > MAX_IMAGE_BYTES:
-            raise MalformedError(f"larger than the limit of {MAX_IMAGE_BYTES >> 20:,} MiB")
+        check_size(max(entry.size, entry.payload.size))
         image = self._image.take(entry.size)
         if entry.compression is None:
             entry.payload.read_into(image)

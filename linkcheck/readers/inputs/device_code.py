@@ -1,6 +1,5 @@
 """A cubin, fatbin or PTX file: device code with no host code around it."""
 
-import codecs
 import re
 import struct
 from collections.abc import Iterator
@@ -14,22 +13,18 @@ from linkcheck.readers import elf
 from linkcheck.readers.device import fatbin
 from linkcheck.readers.device.images import ImageReader
 from linkcheck.readers.inputs.files import Spool
-from linkcheck.readers.inputs.formats import HEAD_BYTES, Format
+from linkcheck.readers.inputs.formats import Format
+from linkcheck.readers.inputs.ptx_file import ptx_entry
 from linkcheck.readers.linked import image_gaps, nothing_to_check
 from linkcheck.readers.region import MalformedError, Region
 
 MAX_FATBINS = 20_000
 
 _FATBIN_SIZES = struct.Struct("<6xHQ")
+_MAX_PADDING = 1 << 14
 _SHT_NOTE = 7
 _ARCH_OPTION = re.compile(rb"-arch sm_(\d{2,3})([af]?)")
 _ONE_GPU_ONLY = 0x800  # In e_flags, up to ABI version 7.
-_PTX_HEADER = re.compile(
-    rb"(?m)^[ \t]*\.version[ \t]+(\d{1,3})\.(\d{1,3})"
-    rb"(?:\s|//[^\n]*\n)+\.target\s+sm_(\d{2,3})([af]?)"
-)
-_COMMENT_OR_STRING = re.compile(rb'//[^\n]*|"[^"\n]*"')
-_PTX_PREAMBLE_BYTES = 1024  # Holds the compiler's banner.
 
 
 def read_device_code(
@@ -38,7 +33,7 @@ def read_device_code(
     if kind is Format.FATBIN:
         fatbins = list(_fatbins(region))
     else:
-        fatbins = [[_cubin(region) if kind is Format.CUBIN else _ptx(region, spool)]]
+        fatbins = [[_cubin(region) if kind is Format.CUBIN else ptx_entry(region, spool)]]
     modules: list[Module] = []
     for entries, images in zip(fatbins, reader.read(fatbins, region.size), strict=True):
         private_names = (name for image in images for name in image.variables)
@@ -67,7 +62,7 @@ def _fatbins(region: Region) -> Iterator[list[fatbin.Entry]]:
     for _ in range(MAX_FATBINS):
         yield fatbin.entries(region)
         size = max(sum(_FATBIN_SIZES.unpack(region.head(_FATBIN_SIZES.size))), _FATBIN_SIZES.size)
-        padding = region.part(size, region.size - size).head(HEAD_BYTES)
+        padding = region.part(size, region.size - size).head(_MAX_PADDING)
         size += len(padding) - len(padding.lstrip(b"\0"))
         region = region.part(size, region.size - size)
         if not region.size:
@@ -86,36 +81,3 @@ def _cubin(region: Region) -> fatbin.Entry:
         suffix = next((option[2].decode() for option in options if option), "")
         architecture = Architecture(False, flags >> 8 & 0xFF, suffix)
     return fatbin.Entry(fatbin.Kind.CUBIN, architecture, (0, 0), None, None, region, region.size)
-
-
-def _ptx(region: Region, spool: Spool) -> fatbin.Entry:
-    """With the text as the compiler would have written it, whatever an editor did since."""
-    head = region.head(HEAD_BYTES)
-    skipped = len(head) - len(head.removeprefix(codecs.BOM_UTF8))
-    header = _PTX_HEADER.search(head[skipped:])
-    if not header:
-        raise MalformedError("PTX with no `.target sm_...` after its `.version`")
-    if header.start() > _PTX_PREAMBLE_BYTES:
-        skipped = head.find(b"\n", skipped + header.start() - _PTX_PREAMBLE_BYTES)
-    chunks = region.part(skipped, region.size - skipped).chunks()
-    text = spool.add(chunk.replace(b"\r", b"") for chunk in chunks)
-    if _open_braces(text) > 0:
-        raise MalformedError("truncated PTX: it ends inside a definition")
-    architecture = Architecture(True, int(header[3]), header[4].decode())
-    version = int(header[1]), int(header[2])
-    return fatbin.Entry(fatbin.Kind.PTX, architecture, version, None, None, text, text.size)
-
-
-def _open_braces(text: Region) -> int:
-    depth, unfinished = 0, b""
-    for chunk in text.chunks():
-        lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
-        if len(unfinished) > HEAD_BYTES:  # A table's initial value.
-            lines, unfinished = lines + b"\n" + unfinished, b""
-        depth += _depth(lines)
-    return depth + _depth(unfinished)
-
-
-def _depth(lines: bytes) -> int:
-    code = _COMMENT_OR_STRING.sub(b"", lines)
-    return code.count(b"{") - code.count(b"}")

@@ -5,7 +5,8 @@ import mmap
 import os
 import stat
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import IO
 
@@ -59,6 +60,16 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
+@contextmanager
+def _blaming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MalformedError(
+            f"cannot write a temporary file under $TMPDIR: {error.strerror}"
+        ) from error
+
+
 class Spool:
     """One temporary file with no name, so it is gone however the process ends.
 
@@ -72,12 +83,14 @@ class Spool:
     def _file(self) -> IO[bytes]:
         import tempfile  # Most runs need none, and it is slow to import.
 
-        return tempfile.TemporaryFile(prefix="linkcheck-", buffering=0)
+        with _blaming_the_folder():
+            return tempfile.TemporaryFile(prefix="linkcheck-", buffering=0)
 
     def reserve(self, size: int) -> Region:
         """Zeros to `write` over."""
         region = Region(self._file.fileno(), self._size, size)
-        self._file.truncate(self._size + size)
+        with _blaming_the_folder():
+            self._file.truncate(self._size + size)
         self._size += size
         return region
 
@@ -86,7 +99,8 @@ class Spool:
         for chunk in chunks:
             rest = memoryview(chunk)
             while rest:
-                written = os.pwrite(self._file.fileno(), rest, position)
+                with _blaming_the_folder():
+                    written = os.pwrite(self._file.fileno(), rest, position)
                 position, rest = position + written, rest[written:]
 
     def add(self, chunks: Iterable[bytes]) -> Region:

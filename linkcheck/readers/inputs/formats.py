@@ -4,19 +4,23 @@ import re
 from enum import Enum, auto
 
 from linkcheck.readers import elf
+from linkcheck.readers.region import decode
 
-HEAD_BYTES = 1 << 14  # Room for a licence at the top of a text file.
+HEAD_BYTES = 1 << 12
+TEXT_HEAD_BYTES = 1 << 17  # Room for a licence at the top of PTX.
 MAX_NESTING = 4  # Of wheels in wheels, and of archives in archives.
 
 _EM_CUDA, _EM_AMDGPU = 190, 224
+_HOSTS = (62, 183)
 _ET_REL, _ET_EXEC, _ET_DYN = 1, 2, 3
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _COFF_OBJECT = (b"\x64\x86", b"\x64\xaa", b"\0\0\xff\xff")
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh")
 _LINKER_SCRIPT = re.compile(rb"(?m)^(?:INPUT|GROUP|OUTPUT_FORMAT|SEARCH_DIR)[ \t]*\(")
-_PTX = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\.version[ \t]+\d")
+_PTX = re.compile(rb"(?m)(?:^|\xef\xbb\xbf|\*/)[ \t]*\.version[ \t]+\d")
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
-_BINARY_SUFFIXES = (".a", ".o", ".whl", ".cubin", ".fatbin", ".ptx")
+INTERMEDIATE_SUFFIXES = (".a", ".o", ".cubin", ".fatbin", ".ptx")
+_FOREIGN_SUFFIXES = (".dll", ".pyd", ".dylib", ".so")
 
 
 class Format(Enum):
@@ -67,7 +71,7 @@ def identify(head: bytes) -> Format:
             return kind
     if b".version" in head and _PTX.search(head):
         return Format.PTX
-    return Format.LINKER_SCRIPT if _LINKER_SCRIPT.search(head[:1024]) else Format.UNKNOWN
+    return Format.LINKER_SCRIPT if _LINKER_SCRIPT.search(head[:HEAD_BYTES]) else Format.UNKNOWN
 
 
 def _identify_elf(head: bytes) -> Format:
@@ -85,15 +89,21 @@ def _identify_elf(head: bytes) -> Format:
 def is_worth_a_look(name: str, head: bytes) -> bool:
     """Whether a file that was met in a folder or wheel may hold CUDA code, or stand for some."""
     is_library = bool(LIBRARY_NAME.search(name))
+    has_binary_name = is_library or name.endswith((".whl", *INTERMEDIATE_SUFFIXES))
     match kind := identify(head):
         case Format.WHEEL | Format.PTX:  # Other zip files and sources that quote PTX are data.
-            return name.endswith(".whl" if kind is Format.WHEEL else ".ptx")
-        case Format.LFS_POINTER:
-            return is_library or name.endswith(_BINARY_SUFFIXES)
-        case Format.EMPTY:
-            return is_library or name.endswith(".whl")
-        case Format.UNKNOWN:
-            return name.endswith(".whl") or (is_library and b"\0" in head)
-        case Format.WINDOWS:
-            return b".nv_fatb" in head  # A section name, cut to eight characters.
-    return kind.is_read
+            return has_binary_name
+        case Format.LINKER_SCRIPT | Format.AMD_GPU:
+            return False
+        case Format.WINDOWS | Format.MACH_O:
+            return name.endswith(_FOREIGN_SUFFIXES) or is_windows_cuda(head)
+        case Format.OTHER_ELF:  # For a machine that CUDA runs on, the header must be damaged.
+            return has_binary_name and int.from_bytes(head[18:20], "little") in _HOSTS
+        case Format.UNKNOWN if is_library and b"\0" not in head:
+            # Neither a manual page, such as ld.so.8, nor a link that was stored as its target.
+            return name.endswith(".so") and not LIBRARY_NAME.search(decode(head))
+    return kind.is_read or has_binary_name
+
+
+def is_windows_cuda(head: bytes) -> bool:
+    return b".nv_fatb" in head  # A section name, cut to eight characters.

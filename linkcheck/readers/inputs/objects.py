@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from linkcheck.model import names
 from linkcheck.model.binary import Binary, BinaryKind
 from linkcheck.model.coverage import Gap
 from linkcheck.model.wording import some
@@ -33,6 +34,8 @@ class Member:
             self.problem = "is bare device code; extract it and inspect it alone"
         elif kind is Format.LINKED and survey.has_cuda_code(region):
             self.problem = "is linked already; extract it and inspect it alone"
+        elif self.has_fatbin and not elf.Elf(region.read).of_type(elf.SHT_SYMTAB):
+            self.problem = "was stripped of all its symbols, and cannot be linked"
         elif kind in (Format.OBJECT, Format.BITCODE) and not self.has_fatbin:
             self.problem = _IS_IR if survey.is_cuda_ir(region) else None
         elif not self.has_fatbin and name.endswith(".o") and kind not in _FOREIGN:
@@ -75,18 +78,21 @@ def read_objects(path: str, members: Sequence[Member], images: ImageReader, spoo
 
     with_code = [member for member in members if member.has_fatbin]
     machine = next((m.machine for m in [*with_code, *members] if m.machine), "unknown")
-    left_out = {m.name: m.problem for m in members if m.problem}
-    left_out |= {m.name: f"is for {m.machine}" for m in with_code if m.machine != machine}
+    left_out = {m: m.problem for m in members if m.problem}
+    left_out |= {m: f"is for {m.machine}" for m in with_code if m.machine != machine}
     if with_code and machine not in linker.MACHINES:
-        left_out |= {m.name: f"is for {m.machine}, whose code is not decoded" for m in with_code}
-    is_hopeless = all(member.name in left_out for member in with_code)
+        left_out |= {m: f"is for {m.machine}, whose code is not decoded" for m in with_code}
+    is_hopeless = all(member in left_out for member in with_code)
+    linkable = [] if is_hopeless else [m for m in members if m.machine == machine]
+    clashes = dict(_clashes([member for member in linkable if member not in left_out]))
+    left_out |= {member: problem for member, problem in clashes.items() if member.is_cuda}
     gaps = [
         Gap(path, f"{_which(path, left_out, problem)} {problem}", is_total=is_hopeless)
         for problem in dict.fromkeys(left_out.values())
     ]
     if not is_hopeless:
-        linkable = [(m.name, m.region) for m in members if m.machine == machine]
-        link = linker.Link(linkable, machine, spool)
+        taken = [(m.name, m.region) for m in linkable if m not in left_out and m not in clashes]
+        link = linker.Link(taken, machine, spool)
         binary = read_linked(path, link.output, images, link.object_at)
         gaps += [*(Gap(path, problem) for problem in link.problems), *binary.gaps]
         has_device_code = binary.has_device_code or bool(left_out)
@@ -104,8 +110,23 @@ def read_objects(path: str, members: Sequence[Member], images: ImageReader, spoo
     )
 
 
-def _which(path: str, problems: dict[str, str], problem: str) -> str:
-    names = [name for name in problems if problems[name] == problem]
-    if names == [path]:
+def _clashes(members: Sequence[Member]) -> Iterator[tuple[Member, str]]:
+    """Those that no link takes along with an earlier one, as two that each have `main`."""
+    from linkcheck.readers.inputs.linker import strong_definitions
+
+    definers: dict[str, Member] = {}
+    for member in sorted(members, key=lambda member: not member.is_cuda):
+        with about(member.name):
+            symbols = strong_definitions(member.region)
+        if symbol := next(filter(definers.__contains__, symbols), None):
+            name, first = names.qualified_name(symbol), definers[symbol].name
+            yield member, f"was left out: {first} defines `{name}` too, so no link takes both"
+        else:
+            definers |= dict.fromkeys(symbols, member)
+
+
+def _which(path: str, problems: dict[Member, str], problem: str) -> str:
+    having = [member.name for member in problems if problems[member] == problem]
+    if having == [path]:
         return "it"
-    return names[0] if len(names) == 1 else f"each of {some(names)}"
+    return having[0] if len(having) == 1 else f"each of {some(having)}"

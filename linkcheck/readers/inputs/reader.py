@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from linkcheck.readers.inputs.wheel import Wheel
 
 _OBJECTS = (Format.OBJECT, Format.BITCODE)
+_READING_PER_JUDGING = 6  # In time, roughly.
 
 
 def read_inputs(
@@ -42,9 +43,13 @@ def read_inputs(
         ImageReader(jobs, progress) as images,
     ):
         reader = _Reader(files, spool, images, progress)
-        yield from reader.named(paths)
-        yield from reader.named_objects()
-        yield from reader.linked()
+        weights = {path: _weight(path) for path in paths}
+        linking = sum(weight for path, weight in weights.items() if path.endswith(".o"))
+        reading = {path: 0 if path.endswith(".o") else weight for path, weight in weights.items()}
+        phases = (reader.named(reading), reader.named_objects(), reader.linked())
+        judging = sum(weights.values()) // _READING_PER_JUDGING
+        for phase in progress.over(phases, [sum(reading.values()), linking, judging]):
+            yield from phase
         yield from reader.failures
 
 
@@ -55,18 +60,18 @@ class _Reader:
         self._company = Company()
         self._objects: list[Member] = []  # Those that were named.
         self._host_only: dict[str, Region] = {}  # Libraries that were found to have no CUDA code.
-        self._rocm: list[str] = []
+        self._foreign: list[str] = []  # Says what each is that was built for another system.
         self._inodes: dict[tuple[int, int], str] = {}
         self._contents = Contents()
-        self._with_cuda: set[str] = set()  # Paths that hold CUDA code, or may for all we know.
+        self._with_cuda: list[str] = []  # Paths that hold CUDA code, or may for all we know.
 
-    def named(self, paths: Sequence[str]) -> Iterator[Group]:
+    def named(self, weights: Mapping[str, int]) -> Iterator[Group]:
         # Files first: one that is both named and found counts as named.
-        ordered = sorted(dict.fromkeys(paths), key=os.path.isdir)
-        for path in self._progress.over(ordered, [*map(_weight, ordered)]):
+        ordered = sorted(weights, key=os.path.isdir)
+        for path in self._progress.over(ordered, [weights[path] for path in ordered]):
             with self._failing_alone(path):
                 if path and Path(path).is_dir():
-                    yield from self._or_empty(path, BinaryKind.FOLDER, self._folder(path))
+                    yield from self._container(path, BinaryKind.FOLDER, self._folder(path))
                 else:
                     yield from self._file(path, was_named=True)
 
@@ -95,55 +100,56 @@ class _Reader:
             with as_malformed():
                 yield
         except MalformedError as error:
-            self.failures.append(Unreadable(path, str(error)))
-            self._with_cuda.add(path)
+            self._fail(Unreadable(path, str(error)))
 
-    def _or_empty(self, path: str, kind: BinaryKind, groups: Iterator[Group]) -> Iterator[Group]:
-        rocm = len(self._rocm)
+    def _fail(self, item: Unreadable) -> None:
+        self.failures.append(item)
+        self._with_cuda.append(item.path)
+
+    def _container(self, path: str, kind: BinaryKind, groups: Iterator[Group]) -> Iterator[Group]:
+        """One that was named, and that must therefore be accounted for if it has no CUDA code."""
+        with_cuda, foreign = len(self._with_cuda), len(self._foreign)
         yield from groups
-        if path not in self._with_cuda:
-            reason = f"the {kind.value} holds no CUDA device code"
-            reason += "".join(f"; {name} is {survey.ROCM}" for name in self._rocm[rocm : rocm + 1])
-            gap = Gap(path, reason, is_total=True)
+        if len(self._with_cuda) == with_cuda:
+            reasons = [f"the {kind.value} holds no CUDA device code", *self._foreign[foreign:][:1]]
+            gap = Gap(path, "; ".join(reasons), is_total=True)
             yield (Binary(path, kind.value, gaps=(gap,), kind=kind, has_device_code=False),)
 
-    def _inherit(self, path: str, other: str) -> None:
-        if other in self._with_cuda:
-            self._with_cuda.add(path)
+    def _met_again(self, path: str, first: str) -> None:
+        if first in self._with_cuda:
+            self._with_cuda.append(path)
 
     def _folder(self, path: str) -> Iterator[Group]:
-        sizes, failures = {}, len(self.failures)
+        sizes = {}
         for item in folder.walk(path):
             if isinstance(item, Unreadable):
-                self.failures.append(item)
+                self._fail(item)
                 continue
             with self._failing_alone(item):
                 region = self._files.region(item)
                 if formats.is_worth_a_look(item, region.head(formats.HEAD_BYTES)):
                     sizes[item] = region.size
-        if len(self.failures) > failures:
-            self._with_cuda.add(path)
         ordered = sorted(sizes, key=_is_unlike_a_library)
         for item in self._progress.over(ordered, [sizes[item] for item in ordered]):
             with self._failing_alone(item):
                 yield from self._file(item, was_named=False)
-            self._inherit(path, item)
 
     def _wheel(self, path: str, region: Region, outer: "Wheel | None") -> Iterator[Group]:
         from linkcheck.readers.inputs.wheel import Wheel  # zipfile is slow to import.
 
-        wheel = Wheel(region, outer)
+        wheel, with_cuda = Wheel(region, outer), len(self._with_cuda)
         members = sorted(wheel.members(), key=lambda member: _is_unlike_a_library(member.filename))
         for member in self._progress.over(members, [member.file_size for member in members]):
             with self._failing_alone(inner := f"{path}!{member.filename}"):
                 data = wheel.extract(member, self._spool)
                 yield from self._read(inner, data, False, wheel)
-            self._inherit(path, inner)
+        if len(self._with_cuda) > with_cuda:
+            self._with_cuda.append(path)
 
     def _file(self, path: str, *, was_named: bool) -> Iterator[Group]:
         region, status = self._files.region(path), Path(path).stat()
         if (inode := (status.st_dev, status.st_ino)) in self._inodes:
-            self._inherit(path, self._inodes[inode])
+            self._met_again(path, self._inodes[inode])
         else:
             self._inodes[inode] = path
             yield from self._read(path, region, was_named, Path(path).resolve().parent)
@@ -152,26 +158,38 @@ class _Reader:
         self, path: str, region: Region, was_named: bool, home: "Path | Wheel"
     ) -> Iterator[Group]:
         """`home` is the folder or wheel that the file lies in."""
-        kind = formats.identify(region.head(formats.HEAD_BYTES))
+        kind = formats.identify(head := region.head(formats.TEXT_HEAD_BYTES))
         if not kind.is_read:
-            raise MalformedError(kind.value)
-        if kind is Format.WHEEL:
+            if was_named:
+                raise MalformedError(kind.value)
+            yield from self._found_unread(path, kind, head)
+        elif kind is Format.WHEEL:
             groups = self._wheel(path, region, None if isinstance(home, Path) else home)
-            yield from self._or_empty(path, BinaryKind.WHEEL, groups) if was_named else groups
+            yield from self._container(path, BinaryKind.WHEEL, groups) if was_named else groups
         elif kind in _OBJECTS and was_named:
             self._objects.append(member := Member(path, region, kind))
             if member.is_cuda:
-                self._with_cuda.add(path)
+                self._with_cuda.append(path)
         elif binary := self._binary(path, region, kind, was_named, home):
             binary = replace(binary, was_named=was_named)
             if binary.has_device_code:
-                self._with_cuda.add(path)
+                self._with_cuda.append(path)
             if kind is not Format.LINKED:
                 yield (binary,)
             elif binary.kind is BinaryKind.EXECUTABLE and not was_named:
                 yield from self._company.add_program(binary)
             else:
                 yield from self._company.add(binary)
+
+    def _found_unread(self, path: str, kind: Format, head: bytes) -> Iterator[Group]:
+        if kind in (Format.WINDOWS, Format.MACH_O) and not formats.is_windows_cuda(head):
+            self._foreign.append(f"{path} is {kind.value}")
+        elif path.endswith(formats.INTERMEDIATE_SUFFIXES) and kind is not Format.LFS_POINTER:
+            self._with_cuda.append(path)
+            gaps = (Gap(path, kind.value, is_total=True),)
+            yield (Binary(path, "unknown", gaps=gaps, kind=BinaryKind.OBJECTS, was_named=False),)
+        else:
+            raise MalformedError(kind.value)
 
     def _binary(
         self, path: str, region: Region, kind: Format, was_named: bool, home: "Path | Wheel"
@@ -191,7 +209,7 @@ class _Reader:
         if not archive.is_thin(region):  # Equal lists of names may stand for different files.
             first = self._contents.first_with(region, path)
             if first and not was_named:
-                self._inherit(path, first)
+                self._met_again(path, first)
                 return None
         if members is not None:
             return read_objects(path, members, self._images, self._spool)
@@ -201,12 +219,14 @@ class _Reader:
 
     def _without_cuda(self, path: str, region: Region, was_named: bool) -> Binary | None:
         is_rocm = survey.is_rocm(region)
+        if was_named and survey.is_debugging_information(region):
+            raise MalformedError("debugging information; name the file that it belongs to")
         if was_named:
             binary = read_linked(path, region, self._images)
             gap = Gap(path, f"{NO_DEVICE_CODE}: it is {survey.ROCM}", is_total=True)
             return replace(binary, gaps=(gap,)) if is_rocm else binary
         if is_rocm:
-            self._rocm.append(path)
+            self._foreign.append(f"{path} is {survey.ROCM}")
         else:
             self._host_only[path] = region
         return None

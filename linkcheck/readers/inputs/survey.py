@@ -16,9 +16,14 @@ def has_cuda_code(region: Region) -> bool:
     file = elf.Elf(region.read)
     if not len(file.sections):
         return region.contains(_WRAPPER)
-    # A file of debugging information keeps the sections' names and none of their contents.
-    kinds = file.sections["type"]
-    return any(kinds[index] != elf.SHT_NOBITS for index in file.named(*_CUDA_SECTIONS))
+    return bool(file.named(*_CUDA_SECTIONS)) and not is_debugging_information(region)
+
+
+def is_debugging_information(region: Region) -> bool:
+    """Such a file keeps the names of a library's sections and none of their contents."""
+    file = elf.Elf(region.read)
+    kinds = file.sections["type"][file.named(*_CUDA_SECTIONS)]
+    return bool(len(kinds) and (kinds == elf.SHT_NOBITS).all())
 
 
 def is_cuda_ir(region: Region) -> bool:

@@ -1,6 +1,7 @@
 """The members of a wheel."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from linkcheck.readers.region import CHUNK_BYTES, MalformedError, Region
 MAX_INFLATED_BYTES = 32 << 30
 MAX_RATIO = 200  # Of the inflated size to the wheel's,
 _ALWAYS_ALLOWED_BYTES = 256 << 20  # beyond this much.
+_END_RECORD, _END_RECORD_BYTES = re.compile(rb"PK\x05\x06.{6}(..)", re.DOTALL), 22
+_MANY = 0xFFFF
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class Wheel:
@@ -25,11 +29,22 @@ class Wheel:
         self._inflated = 0  # With the wheels inside it.
         with _zip_errors():
             self._zip = zipfile.ZipFile(_Stream(region))
+        # zipfile stops without a word where a corrupt length makes it skip the rest of the list.
+        size = min(region.size, _END_RECORD_BYTES + len(self._zip.comment))
+        end = _END_RECORD.match(region.read(region.size - size, size))
+        if end and int.from_bytes(end[1], "little") not in (
+            _MANY,
+            len(self._zip.infolist()) & _MANY,
+        ):
+            raise MalformedError("corrupt zip data: its list of members is incomplete")
         self._limit = min(MAX_INFLATED_BYTES, _ALWAYS_ALLOWED_BYTES + MAX_RATIO * region.size)
 
     def members(self) -> list[zipfile.ZipInfo]:
         """Those that are worth a look, and those that cannot be looked at."""
-        files = (member for member in self._zip.infolist() if not member.filename.endswith("/"))
+        files = [member for member in self._zip.infolist() if not member.filename.endswith("/")]
+        # zipfile cannot bound the memory that the other methods take.
+        if any(member.compress_type not in _METHODS for member in files):
+            raise MalformedError("compressed with a method other than deflate; unpack it first")
         found = [member for member in files if self._is_worth_a_look(member)]
         # zipfile never inflates a member past the size that it declares.
         self._outermost._inflated += sum(member.file_size for member in found)
@@ -53,9 +68,6 @@ class Wheel:
 
     @contextmanager
     def _open(self, member: zipfile.ZipInfo) -> Iterator[Any]:
-        # zipfile cannot bound the memory that the other methods take.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise MalformedError("compressed with a method other than deflate; unpack it first")
         if member.flag_bits & 1:
             raise MalformedError("encrypted; unpack it first")
         with _zip_errors(), self._zip.open(member) as stream:

@@ -2,5 +2,6 @@
 
 from linkcheck.readers.inputs.linker.link import Link
 from linkcheck.readers.inputs.linker.machines import MACHINES
+from linkcheck.readers.inputs.linker.unit import strong_definitions
 
-__all__ = ["MACHINES", "Link"]
+__all__ = ["MACHINES", "Link", "strong_definitions"]

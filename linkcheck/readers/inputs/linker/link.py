@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from linkcheck.model import names
 from linkcheck.model.wording import some
 from linkcheck.readers import elf
 from linkcheck.readers.inputs.files import Spool
@@ -66,22 +65,15 @@ class Link:
         """The first strong definition of each name wins, or else the first weak one."""
         strong: dict[str, tuple[Unit, int]] = {}
         weak: dict[str, tuple[Unit, int]] = {}
-        wanted, clashes = {}, []
+        wanted = {}
         for unit in self._units:
             with about(unit.name):
                 for symbol in unit.globals():
                     if not symbol.is_defined:
                         wanted[symbol.name] = True
-                    elif symbol.is_strong and symbol.name in strong:
-                        clashes.append((strong[symbol.name][0], unit, symbol.name))
                     else:
                         known = strong if symbol.is_strong else weak
                         known.setdefault(symbol.name, (unit, symbol.number))
-        for first, second, name in clashes[:1]:
-            self.problems.append(
-                f"{first.name} and {second.name} both define `{names.qualified_name(name)}`,"
-                " so no one link takes both; they were judged as if it did"
-            )
         definitions = weak | strong
         return definitions, [name for name in wanted if name not in definitions]
 
@@ -124,9 +116,7 @@ class Link:
             self._write(int(sections[index]), data.chunks())
         bound = own.copy()
         for symbol in unit.globals():
-            # Where two strong definitions clash each keeps its own: nothing merges those.
-            if not (symbol.is_defined and symbol.is_strong):
-                bound[symbol.number] = self._addresses[symbol.name]
+            bound[symbol.number] = self._addresses[symbol.name]
 
         table, owners = unit.relocations()
         places, values = sections[owners] + table["offset"], bound[table["symbol"]]

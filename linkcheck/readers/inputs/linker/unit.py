@@ -10,7 +10,7 @@ from linkcheck.readers.inputs.linker.areas import Area, area_of
 from linkcheck.readers.region import MalformedError, Region
 
 _SHT_GROUP, _SHT_SYMTAB_SHNDX = 17, 18
-_GRP_COMDAT = 1
+_GRP_COMDAT, _SHF_GROUP = 1, 0x200
 _STT_SECTION = 3
 _SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
 _MAX_ALIGNMENT = 4096
@@ -23,13 +23,35 @@ class Global(NamedTuple):
     is_strong: bool
 
 
+def strong_definitions(region: Region) -> list[str]:
+    """The symbols that no other object of a link may define."""
+    file = elf.Elf(region.read)
+    symbols, names = file.symbols(elf.SHT_SYMTAB)
+    homes = _homes(file, symbols)
+    is_own = (homes != 0) & (file.sections["flags"][homes] & _SHF_GROUP == 0)
+    chosen = is_own & (symbols["info"] >> 4 == elf.STB_GLOBAL)
+    return [names[offset] for offset in symbols["name"][chosen].tolist()]
+
+
+def _homes(file: elf.Elf, symbols: elf.Table) -> elf.Table:
+    """Each symbol's section. 0 for one that is undefined, absolute or common."""
+    narrow = symbols["section"].astype(np.int64)
+    homes = np.where(narrow >= _SHN_LORESERVE, 0, narrow)
+    for index in file.of_type(_SHT_SYMTAB_SHNDX):
+        wide = file.read(int(file.sections["offset"][index]), 4 * len(homes))
+        homes = np.where(narrow == _SHN_XINDEX, np.frombuffer(wide, "<u4"), homes)
+    if len(homes) and homes.max() >= len(file.sections):
+        raise MalformedError("a symbol lies in a section that does not exist")
+    return homes
+
+
 class Unit:
     def __init__(self, name: str, region: Region, groups: set[str], ends: dict[Area, int]) -> None:
         """Places its sections at the `ends` of the areas, but for COMDAT `groups` met before."""
         self.name, self.region = name, region
         self.elf = elf.Elf(region.read)
         self.symbols, self.names = self.elf.symbols(elf.SHT_SYMTAB)
-        self.homes = self._homes()
+        self.homes = _homes(self.elf, self.symbols)
         self.areas = np.zeros(len(self.elf.sections), np.int64)
         self.offsets = np.zeros(len(self.elf.sections), np.int64)
         dropped, stored = {0, *self._repeated_groups(groups)}, 0
@@ -42,17 +64,6 @@ class Unit:
                     raise MalformedError("truncated or corrupt: its sections do not fit in it")
                 start = ends[area] + -ends[area] % min(max(alignment, 1), _MAX_ALIGNMENT)
                 self.areas[index], self.offsets[index], ends[area] = area, start, start + size
-
-    def _homes(self) -> elf.Table:
-        """Each symbol's section. 0 for one that is undefined, absolute or common."""
-        narrow = self.symbols["section"].astype(np.int64)
-        homes = np.where(narrow >= _SHN_LORESERVE, 0, narrow)
-        for index in self.elf.of_type(_SHT_SYMTAB_SHNDX):
-            wide = self.region.read(int(self.elf.sections["offset"][index]), 4 * len(homes))
-            homes = np.where(narrow == _SHN_XINDEX, np.frombuffer(wide, "<u4"), homes)
-        if len(homes) and homes.max() >= len(self.elf.sections):
-            raise MalformedError("a symbol lies in a section that does not exist")
-        return homes
 
     def _repeated_groups(self, groups: set[str]) -> Iterator[int]:
         for index in self.elf.of_type(_SHT_GROUP):

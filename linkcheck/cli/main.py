@@ -4,29 +4,16 @@ import gc
 import os
 import sys
 import traceback
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from linkcheck.cli.build import build
-from linkcheck.cli.cmake_dir import cmake_dir
-from linkcheck.cli.demo import demo
-from linkcheck.cli.diff import diff
-from linkcheck.cli.doctor import doctor
-from linkcheck.cli.explain import explain
-from linkcheck.cli.inspect import inspect
-from linkcheck.cli.verify import verify
 from linkcheck.errors import ExitCode, LinkcheckError
 from linkcheck.text import printable
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Rich's tables cut long option names short.
-)
-for command in (inspect, diff, explain, build, verify, demo, doctor, cmake_dir):
-    app.command()(command)
+COMMANDS = ("inspect", "diff", "explain", "build", "verify", "demo", "doctor", "cmake_dir")
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,7 +24,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -47,6 +33,19 @@ def _options(
     """Find CUDA libraries that link without complaint and then compute the wrong thing."""
 
 
+def application(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Rich's tables cut long option names short.
+    )
+    for name in commands:
+        app.command()(getattr(import_module(f"linkcheck.cli.{name}"), name))
+    return app
+
+
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -54,7 +53,8 @@ def main() -> None:
     sys.setswitchinterval(0.0005)
     gc.set_threshold(50_000)  # Nearly all that is made lives to the end.
     try:
-        app(prog_name="linkcheck")
+        # Only the command that is called is loaded.
+        application([c for c in COMMANDS if c in sys.argv[1:2]] or COMMANDS)(prog_name="linkcheck")
     except LinkcheckError as error:
         lines = str(error).split("\n")
         print("error:", "\n".join(map(printable, lines)), file=sys.stderr)

@@ -13,8 +13,7 @@ class Launcher(NamedTuple):
     preemptible_as: str | None = None  # The dynamic symbol by which another library can replace it.
 
 
-@dataclass(frozen=True)
-class Shadow:
+class Shadow(NamedTuple):
     """A device variable's host stand-in. The runtime knows the variable by this address."""
 
     address: int

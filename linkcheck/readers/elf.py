@@ -10,11 +10,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linkcheck.readers.region import MalformedError, decode
-
-Table = NDArray[Any]
+from linkcheck.readers.tables import Table
 
 MAGIC = b"\x7fELF"
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 8, 9, 11
@@ -37,15 +35,13 @@ _SECTION = _record(
     name="u4", type="u4", flags="i8", address="i8", offset="i8", size="i8",
     link="u4", info="u4", alignment="i8", entry_size="i8",
 )  # fmt: skip
+_SEGMENT = _record(
+    type="u4", flags="u4", offset="i8", address="u8", physical="u8", file_size="i8", size="u8",
+    alignment="u8",
+)  # fmt: skip
 SYMBOL = _record(name="u4", info="u1", other="u1", section="u2", value="i8", size="i8")
 _REL = _record(offset="i8", type="u4", symbol="u4")
 RELA = _record(offset="i8", type="u4", symbol="u4", addend="i8")
-
-
-def distinct(numbers: Table) -> Table:
-    """In order. `np.unique` imports masked arrays, which takes longer than a small library does."""
-    numbers = np.sort(numbers)
-    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
 
 
 class Strings:
@@ -58,7 +54,7 @@ class Strings:
         return decode(self.raw(offset))
 
     def raw(self, offset: int) -> bytes:
-        name = _NAME.match(self._data, offset)
+        name = _NAME.match(self._data, offset) if offset < len(self._data) else None
         if name is None:
             raise MalformedError("a name lies outside its string table")
         self._allowance -= len(text := name[0])
@@ -92,12 +88,25 @@ class Elf:
         return _MACHINES.get(number, f"machine {number}")
 
     @property
+    def segments(self) -> Table:
+        table, count = struct.unpack_from("<q16xH", self.header, 32)
+        return np.frombuffer(self.read(table, count * _SEGMENT.itemsize), _SEGMENT)
+
+    @property
+    def entry(self) -> int:
+        return int.from_bytes(self.header[24:32], "little")
+
+    @property
+    def has_fixed_addresses(self) -> bool:
+        return int.from_bytes(self.header[16:18], "little") == _ET_EXEC
+
+    @property
     def is_executable(self) -> bool:
         for index in self.of_type(_SHT_DYNAMIC)[:1]:
             entries = self._table(index, _record(tag="i8", value="i8"))
             if (entries["value"][entries["tag"] == _DT_FLAGS_1] & _DF_1_PIE).any():
                 return True
-        return int.from_bytes(self.header[16:18], "little") == _ET_EXEC
+        return self.has_fixed_addresses
 
     def named(self, *prefixes: str) -> list[int]:
         """The sections whose names start so, found without decoding every name."""

@@ -100,10 +100,12 @@ def _wrappers(file: HostFile) -> Iterator[_Wrapper]:
         address = section.start
         while address + _WRAPPER.size <= section.stop:
             magic, version = _WRAPPER.unpack(file.at(address).read(0, _WRAPPER.size))
-            if magic != _WRAPPER_MAGIC:
+            if not (magic or version):
                 address += 8  # Padding.
                 continue
             try:
+                if magic != _WRAPPER_MAGIC:
+                    raise MalformedError("its wrapper has the wrong magic number")
                 target = file.pointer(address + 8)
                 region = file.at(target if isinstance(target, int) else -1)
                 yield _Wrapper(address, version, fatbin.entries(region), fatbin.extent(region))

@@ -2,6 +2,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
@@ -27,8 +28,7 @@ class _Body:
     tables: Mapping[str, Variable] = field(compare=False)  # Its private variables, by stable name.
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Pair(NamedTuple):
     """Two copies of a kernel or device function, for one GPU."""
 
     name: str

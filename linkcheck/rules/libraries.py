@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 from linkcheck.model.binary import Binary, BinaryKind
 from linkcheck.model.coverage import Gap
@@ -35,8 +36,7 @@ class Library:
         return frozenset(n for n, e in exports if e.is_function and e.binding is Binding.STRONG)
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     first: Library
     second: Library
     is_dependency: bool  # The first needs the second, and so comes before it in symbol lookup.

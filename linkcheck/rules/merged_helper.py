@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from linkcheck.model import names
@@ -20,8 +20,7 @@ from linkcheck.rules.rule import Context, Explanation, Rule
 _verdicts: WeakKeyDictionary[Binary, list[Finding | Gap]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class _Crossing:
+class _Crossing(NamedTuple):
     """A function that reaches one file's copy, and that another file calls."""
 
     helper: Function

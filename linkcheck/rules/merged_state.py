@@ -1,7 +1,7 @@
 """Private variables that merged code uses, and who else uses them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from linkcheck.model.binary import Binary, Copy, Module
 from linkcheck.model.device import Space
@@ -10,8 +10,7 @@ from linkcheck.rules.merging import merged_functions
 from linkcheck.rules.private_state import Use, duplicated_state, host_access, uses
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """One way in which a kernel comes to a variable."""
 
     use: Use
@@ -31,8 +30,7 @@ class Route:
         return self.through == self.use.kernel
 
 
-@dataclass(frozen=True)
-class Sharing:
+class Sharing(NamedTuple):
     """How the users of one variable's copies are merged."""
 
     symbol: str

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
+from typing import NamedTuple
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Copy
@@ -15,8 +15,7 @@ from linkcheck.model.host import HostAccess
 MAX_TRACES = 500  # Kernels followed in search of a store to one variable.
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """One kernel's use of its own module's copy."""
 
     copy: Copy

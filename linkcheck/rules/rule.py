@@ -1,7 +1,7 @@
 """What every rule is: a name, an explanation, and a function of the model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from linkcheck.model.binary import Binary
 from linkcheck.model.coverage import Gap
@@ -9,8 +9,7 @@ from linkcheck.model.device import Toolkit
 from linkcheck.model.findings import Finding
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What a rule is asked about."""
 
     binaries: tuple[Binary, ...]  # All that were given together and can be checked.
@@ -18,8 +17,7 @@ class Context:
     driver: Toolkit | None = None  # The newest CUDA release that the driver there supports.
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(NamedTuple):
     """Markdown, for the manual and the terminal. `before` and `after` are source code."""
 
     finds: str
@@ -29,8 +27,7 @@ class Explanation:
     cannot_see: str
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     name: str
     summary: str
     explanation: Explanation

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Copy, Linkage, Module
@@ -29,8 +29,7 @@ from linkcheck.rules.private_state import (
 from linkcheck.rules.rule import Context, Explanation, Rule
 
 
-@dataclass(frozen=True)
-class _Write:
+class _Write(NamedTuple):
     copy: Copy
     kernel: str | None  # None for host code.
 

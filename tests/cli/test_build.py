@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from linkcheck import toolchain
-from linkcheck.cli.main import app
+from linkcheck.cli.main import application
 
 
 def test_prints_only_the_path_of_the_library(run_linkcheck, kernel_library):
@@ -54,6 +54,6 @@ def test_flags_choose_the_variant(nvcc, monkeypatch):
 
     monkeypatch.setattr(toolchain, "build_library", describe)
     flags = ["--unsafe-external-updater", "--no-private-stubs"]
-    result = CliRunner().invoke(app, ["build", "--arch", "80", "--arch", "90a", *flags])
+    result = CliRunner().invoke(application(), ["build", "--arch", "80", "--arch", "90a", *flags])
     assert result.stdout == "['80', '90a'] True False\n"
     assert "test control" in result.stderr

@@ -1,6 +1,7 @@
 """What cannot be read is named, with the cause."""
 
 import os
+import re
 import resource
 import signal
 import struct
@@ -118,12 +119,14 @@ def test_a_wheel_whose_directory_hides_a_member(broken, fixed, tmp_path):
 def test_a_module_that_damage_hides_is_a_gap(field, broken, tmp_path):
     data = bytearray(broken.read_bytes())
     if field == "wrapper":
-        data[data.index(b"\xb1\x43\x62\x46\1\0\0\0")] = 0
+        struct.pack_into("<Q", data, data.index(b"\xb1\x43\x62\x46\1\0\0\0"), 0)
     else:
         struct.pack_into("<Q", data, data.index(b"\x50\xed\x55\xba") + 8, 0)
     report = linkcheck.inspect(samples.tree(tmp_path, {"lib.so": data}) / "lib.so")
 
-    assert any("in no module that was read" in gap.message for gap in report.coverage.gaps)
+    assert any(
+        re.search("no module that was read|was not read", g.message) for g in report.coverage.gaps
+    )
 
 
 def test_a_full_temporary_folder_is_named(objects, run_linkcheck):

@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -85,7 +84,7 @@ def test_kernels_are_located_where_the_build_has_lines(image, kind):
 
 def test_machine_code_newer_than_any_tested_is_not_decoded(nvcc):
     with accesses.entries(accesses.build(nvcc, "optimised")) as entries:
-        future = replace(entries["sm_120"], architecture=Architecture(is_ptx=False, sm=130))
+        future = entries["sm_120"]._replace(architecture=Architecture(is_ptx=False, sm=130))
         with accesses.image(future) as image:
             assert "none__empty" in image.kernels
             assert (image.code, image.empty_kernels) == (None, {})

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkcheck.readers.device import sass
 from linkcheck.readers.device.cubin import Cubin
-from linkcheck.readers.elf import Table
+from linkcheck.readers.tables import Table
 
 
 class Reads(NamedTuple):

@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 from linkcheck.model.device import Space, Toolkit, Variable
 from linkcheck.readers import elf
 from linkcheck.readers.region import MalformedError, decode
+from linkcheck.readers.tables import Table, among
 
 _EM_CUDA = 190
 _ET_REL = 1
@@ -105,16 +106,16 @@ class Cubin:
         """The section of each device function that other modules can call."""
         return self._linkable(self._symbols["info"] >> 4 != elf.STB_LOCAL)
 
-    def _linkable(self, wanted: elf.Table) -> dict[str, int]:
+    def _linkable(self, wanted: Table) -> dict[str, int]:
         if not self.is_relocatable:
             return {}
         return self._functions(wanted & (self._symbols["other"] & _STO_ENTRY == 0))
 
-    def _functions(self, wanted: elf.Table) -> dict[str, int]:
+    def _functions(self, wanted: Table) -> dict[str, int]:
         chosen = wanted & (self._symbols["info"] & 0xF == elf.STT_FUNC) & (self._homes != 0)
         return dict(zip(self._named(chosen), self._homes[chosen].tolist(), strict=True))
 
-    def _named(self, symbols: elf.Table) -> Iterator[str]:
+    def _named(self, symbols: Table) -> Iterator[str]:
         return map(_name, map(self._names.raw, self._symbols["name"][symbols].tolist()))
 
     def section_named(self, name: str) -> int:
@@ -159,7 +160,7 @@ class Cubin:
         for index, patched in self._relocation_tables:
             if patched == section:
                 table = self.elf.relocations(index)
-                found += table["offset"][np.isin(table["symbol"], symbols)].tolist()
+                found += table["offset"][among(table["symbol"], symbols)].tolist()
         return found
 
     @cached_property
@@ -224,7 +225,7 @@ class Cubin:
         return sorted(found, key=lambda placed: placed.offset)
 
     @cached_property
-    def is_code(self) -> elf.Table:
+    def is_code(self) -> Table:
         return np.asarray(self.elf.sections["flags"] & elf.SHF_EXECINSTR != 0)
 
     @cached_property
@@ -236,7 +237,7 @@ class Cubin:
                 found[section].update(self._targets(self.elf.relocations(table), section))
         return dict(found)
 
-    def _targets(self, table: elf.Table, section: int) -> Iterator[tuple[int, Target]]:
+    def _targets(self, table: Table, section: int) -> Iterator[tuple[int, Target]]:
         if len(table) and table["symbol"].max() >= len(self._symbols):
             raise MalformedError("a relocation of the cubin names no symbol")
         homes = self._homes[table["symbol"]]

@@ -13,7 +13,8 @@ from linkcheck.readers.device import sass
 from linkcheck.readers.device.constant_scan import Reads
 from linkcheck.readers.device.cubin import Cubin
 from linkcheck.readers.device.uses import Uses
-from linkcheck.readers.elf import SHT_PROGBITS, Table
+from linkcheck.readers.elf import SHT_PROGBITS
+from linkcheck.readers.tables import Table
 
 _OFFSET_BITS = 0xFFFF << 38
 _MOVE_NUMBER = 0x800 | sass.MOV

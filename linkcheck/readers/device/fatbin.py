@@ -2,8 +2,8 @@
 
 import struct
 import threading
-from dataclasses import dataclass
 from enum import Enum, IntEnum
+from typing import NamedTuple
 
 import cramjam
 import numpy as np
@@ -31,8 +31,7 @@ class Compression(Enum):
     ZSTD = 0x8000
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     kind: int
     architecture: Architecture
     version: tuple[int, int]  # For PTX, its ISA.

@@ -4,7 +4,7 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -24,8 +24,7 @@ _TOKEN = re.compile(r"[%\w$]+|\S")
 _NUMBERED = re.compile(r"[$%]|__local_depot|__unnamed_|prototype_")
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     name: str
     start: int  # Just past the name.
     end: int

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkcheck.readers.elf import Table
+from linkcheck.readers.tables import Table
 
 OLDEST_SM, NEWEST_SM = 70, 121
 SIZE = 16

@@ -11,7 +11,7 @@ from linkcheck.readers.device import sass
 from linkcheck.readers.device.constant_scan import Reads
 from linkcheck.readers.device.cubin import Cubin, Target
 from linkcheck.readers.device.graph import reachable
-from linkcheck.readers.elf import Table, distinct
+from linkcheck.readers.tables import Table, distinct
 
 # Stands for a variable: some constant, reached by an index or by its address.
 SOME_CONSTANT = ""

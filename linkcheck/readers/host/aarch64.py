@@ -6,10 +6,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from linkcheck.readers.elf import Table
 from linkcheck.readers.host.file import HostFile
 from linkcheck.readers.host.machine import SIZES, Path, Reference
 from linkcheck.readers.host.values import MASK, Value, add, subtract, truncate
+from linkcheck.readers.tables import Table
 
 REGISTERS = 32
 RESULT, STACK_POINTER = 0, 31

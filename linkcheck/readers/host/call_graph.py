@@ -7,9 +7,10 @@ from functools import cached_property
 
 from linkcheck.model.host import Binding, Function
 from linkcheck.readers.host.machine import Machine
-from linkcheck.readers.host.references import References, table
+from linkcheck.readers.host.references import References
 from linkcheck.readers.host.registrations import RegistrationWalk
 from linkcheck.readers.host.runtime import CONFIGURE_LAUNCH, Runtime
+from linkcheck.readers.tables import table
 
 _TAKE_A_KERNEL = (
     *(CONFIGURE_LAUNCH, "cudaLaunchKernel", "cudaLaunchKernelExC", "cudaLaunchCooperativeKernel"),

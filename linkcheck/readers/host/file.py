@@ -1,33 +1,29 @@
 """A linked ELF file as the loader would lay it out, without loading it."""
 
-import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from elftools.common.exceptions import ELFError
-from elftools.common.utils import struct_parse
-from elftools.elf.structs import ELFStructs
 
 from linkcheck.readers import elf
 from linkcheck.readers.host.symbols import Symbols
 from linkcheck.readers.host.values import CONTENT, IMPORT, MASK, Preemptible, Symbolic, Value
 from linkcheck.readers.region import MalformedError, Region, decode
+from linkcheck.readers.tables import Table, among
 
 PAGE = 1 << 14
 CHUNK = 1 << 20
 _CACHED_PAGES = 256
 _MAX_STRING = 1 << 20
-_PF_W = 2
-_MACHINES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
+_PT_LOAD, _PT_GNU_RELRO, _PF_W = 1, 0x6474E552, 2
 # The one encoding of .eh_frame_hdr that linkers write: a count, then 32-bit relative addresses.
 _SEARCH_TABLE = b"\x01\x1b\x03\x3b"
 
 
 class _Segment(NamedTuple):
-    kind: str
+    kind: int
     addresses: range
     offset: int
     file_size: int
@@ -38,35 +34,17 @@ class HostFile:
     def __init__(self, region: Region) -> None:
         self._region = region
         self.elf = elf.Elf(region.read)
-        structs = ELFStructs(little_endian=True, elfclass=64)
-        structs.create_basic_structs()
-        try:
-            header = struct_parse(structs.Elf_Ehdr, io.BytesIO(self.elf.header))
-            structs.create_advanced_structs(header["e_type"], header["e_machine"])
-            table = io.BytesIO(region.read(header["e_phoff"], header["e_phnum"] * 56))
-            segments = [struct_parse(structs.Elf_Phdr, table) for _ in range(header["e_phnum"])]
-        except ELFError as error:
-            raise MalformedError(f"corrupt ELF header: {error}") from error
-        machine = str(header["e_machine"])
-        self.machine = _MACHINES.get(machine, machine.removeprefix("EM_").lower())
-        self.is_linked: bool = header["e_type"] in ("ET_DYN", "ET_EXEC") and machine != "EM_CUDA"
-        self.is_position_independent: bool = header["e_type"] == "ET_DYN"
-        self.entry: int = header["e_entry"]
+        self.machine, self.entry = self.elf.machine, self.elf.entry
+        self.is_position_independent = not self.elf.has_fixed_addresses
         self._segments = [
-            _Segment(
-                s["p_type"],
-                range(s["p_vaddr"], s["p_vaddr"] + s["p_memsz"]),
-                s["p_offset"],
-                s["p_filesz"],
-                bool(s["p_flags"] & _PF_W),
-            )
-            for s in segments
+            _Segment(kind, range(address, address + size), offset, stored, bool(flags & _PF_W))
+            for kind, flags, offset, address, _, stored, size, _ in self.elf.segments.tolist()
         ]
         # For each segment, its first address and its bytes in the file, which must all be there.
         self._loaded = [
             (segment.addresses.start, region.part(segment.offset, segment.file_size))
             for segment in self._segments
-            if segment.kind == "PT_LOAD"
+            if segment.kind == _PT_LOAD
         ]
         self.symbols = Symbols(self.elf)
         self._page = lru_cache(_CACHED_PAGES)(self._read_page)
@@ -99,7 +77,7 @@ class HostFile:
     def is_read_only(self, address: int) -> bool:
         return any(
             s.addresses.start <= address < s.addresses.stop
-            and (s.kind == "PT_GNU_RELRO" or (s.kind == "PT_LOAD" and not s.is_writable))
+            and (s.kind == _PT_GNU_RELRO or (s.kind == _PT_LOAD and not s.is_writable))
             for s in self._segments
         ) or any(address in s for s in self.sections_named(".got", ".data.rel.ro"))
 
@@ -159,21 +137,21 @@ class HostFile:
     def _linkage_table(self) -> list[range]:
         return self.sections_named(".got.plt")
 
-    def pointers_to(self, targets: elf.Table) -> Iterator[tuple[int, int]]:
+    def pointers_to(self, targets: Table) -> Iterator[tuple[int, int]]:
         """The address of each word of data that points at one of `targets`, with that target."""
         table = self._relocations[1]
         values = table["addend"] + self.symbols.dynamic_values(table["symbol"])
-        hits = np.isin(values, targets)
+        hits = among(values, targets)
         yield from zip(table["offset"][hits].tolist(), values[hits].tolist(), strict=True)
         if self.is_position_independent and not self.sections_named(".relr.dyn"):
             return
         for section in self.data:
             for address, chunk in self.chunks(range(section.start + 7 & ~7, section.stop)):
                 words = np.frombuffer(chunk, "<i8", len(chunk) // 8)
-                for index in np.flatnonzero(np.isin(words, targets)).tolist():
+                for index in np.flatnonzero(among(words, targets)).tolist():
                     yield address + 8 * index, int(words[index])
 
-    def offset_table(self) -> tuple[elf.Table, elf.Table, elf.Table]:
+    def offset_table(self) -> tuple[Table, Table, Table]:
         """Each slot's address, what it points at, and its symbol's index if that is imported."""
         slots, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
         for section in sorted(self.sections_named(".got", ".got.plt"), key=lambda s: s.start):
@@ -182,7 +160,7 @@ class HostFile:
                 slots.append(address + 8 * np.arange(len(values[-1])))
         addresses, targets = np.concatenate(slots), np.concatenate(values)
         table = self._relocations[1]
-        table = table[np.isin(table["offset"], addresses)]
+        table = table[among(table["offset"], addresses)]
         index = np.minimum(np.searchsorted(addresses, table["offset"]), len(addresses) - 1)
         targets[index] = table["addend"] + self.symbols.dynamic_values(table["symbol"])
         imports = np.zeros(len(addresses), np.int64)
@@ -199,7 +177,7 @@ class HostFile:
             yield addresses.start + offset, region.read(offset, min(CHUNK + overlap, size - offset))
 
     @cached_property
-    def _relocations(self) -> tuple[memoryview, elf.Table]:
+    def _relocations(self) -> tuple[memoryview, Table]:
         flags = self.elf.sections["flags"]
         dynamic = [i for i in self.elf.of_type(elf.SHT_RELA) if flags[i] & elf.SHF_ALLOC]
         table = np.concatenate([np.zeros(0, elf.RELA), *map(self.elf.relocations, dynamic)])

@@ -11,10 +11,10 @@ from enum import Enum, auto
 from operator import itemgetter
 from typing import NamedTuple, Protocol
 
-from linkcheck.readers.elf import Table
 from linkcheck.readers.host.file import HostFile
 from linkcheck.readers.host.values import RESULT, STACK, Symbolic, Value, add, truncate
 from linkcheck.readers.region import MalformedError
+from linkcheck.readers.tables import Table
 
 MAX_INSTRUCTIONS = 2_000_000  # In one function.
 _SPARE_INSTRUCTIONS, _MAX_IN_ALL = 500_000, 50_000_000  # A file gets one more per byte of code.

@@ -9,23 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from linkcheck.readers.elf import Table
 from linkcheck.readers.host.machine import Machine, Reference
 from linkcheck.readers.host.values import IMPORT, Symbolic, Value
+from linkcheck.readers.tables import Table, among, distinct, locate, table
 
 _PAGE = 4096
 _FIRST_IMPORT = 1 << 62  # An import has no address, so its symbol's index is added to this.
 _NOTHING: Table = np.zeros(0, np.int64)
-
-
-def table(addresses: Iterable[int]) -> Table:
-    return np.fromiter(addresses, np.uint64).astype(np.int64)
-
-
-def _index(keys: Table, wanted: Table) -> tuple[Table, Table]:
-    """Where each of `wanted` is among the sorted `keys`, and whether it is."""
-    index = np.minimum(np.searchsorted(keys, wanted), max(len(keys) - 1, 0))
-    return index, keys[index] == wanted if len(keys) else np.zeros(len(wanted), bool)
 
 
 def _within(addresses: Table, sections: Iterable[range]) -> Table:
@@ -44,7 +34,7 @@ class Edges:
 
     def to(self, targets: Collection[int]) -> "Edges":
         order, keys = self._by_target
-        wanted = np.unique(table(targets))
+        wanted = distinct(table(targets))
         first = keys.searchsorted(wanted)
         counts = keys.searchsorted(wanted, "right") - first
         hits = order[np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
@@ -69,7 +59,7 @@ class References:
         found = {kind: ([_NOTHING], [_NOTHING]) for kind in Reference}
         for kind, sites, targets in machine.isa.references(file):
             if kind is Reference.CALL:  # Most bytes that only look like a call lead nowhere.
-                is_real = _index(self._starts, targets)[1] | _within(targets, self._stubs)
+                is_real = locate(self._starts, targets)[1] | _within(targets, self._stubs)
                 sites, targets = sites[is_real], targets[is_real]
             elif kind in (Reference.ADDRESS, Reference.CALL_THROUGH):
                 targets = self._through_offset_table(targets)
@@ -101,7 +91,7 @@ class References:
         slots, values = self._slots
         if len(slots):
             near = np.flatnonzero((targets >= slots[0]) & (targets <= slots[-1]))
-            index, is_slot = _index(slots, targets[near])
+            index, is_slot = locate(slots, targets[near])
             targets[near[is_slot]] = values[index[is_slot]]
         return targets
 
@@ -147,7 +137,7 @@ class References:
         """Instructions that may begin to form one of the addresses. Some do not."""
         # On AArch64, GCC reaches a file's static objects from one anchor, perhaps a page away.
         slots, values = self._slots
-        places = [*targets, *slots[np.isin(values, table(targets))].tolist()]
+        places = [*targets, *slots[among(values, table(targets))].tolist()]
         pages = {max((place & -_PAGE) + step, 0) for place in places for step in (-_PAGE, 0, _PAGE)}
         return sorted(
             [*self.mentions.to(targets).sites.tolist(), *self._pages.to(pages).sites.tolist()]

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 
 from linkcheck.model.host import HostAccess
 from linkcheck.readers.host.machine import Call, Machine, Trace
-from linkcheck.readers.host.references import References, table
+from linkcheck.readers.host.references import References
 from linkcheck.readers.host.registrations import RegistrationWalk
 from linkcheck.readers.host.values import CONTENT, IMPORT, Symbolic, Value
+from linkcheck.readers.tables import table
 
 _HOST_TO_DEVICE, _TO_HOST, *_EITHER_WAY = 1, 2, 3, 4  # cudaMemcpyKind
 

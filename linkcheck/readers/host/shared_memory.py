@@ -9,14 +9,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
-import numpy as np
-
 from linkcheck.model.host import SharedMemoryRequest
 from linkcheck.readers.host.flow import Flow
 from linkcheck.readers.host.machine import SIZES, Call, Machine, Trace
-from linkcheck.readers.host.references import References, table
+from linkcheck.readers.host.references import References
 from linkcheck.readers.host.runtime import Runtime
 from linkcheck.readers.host.values import Value, truncate
+from linkcheck.readers.tables import among, table
 
 _MAX_DYNAMIC_SHARED_MEMORY = 8  # Of cudaFuncAttribute.
 _LOOK_BACK = (32, 256, 1024)  # Bytes before a constant in which to seek the other arguments.
@@ -52,7 +51,7 @@ class Requests:
         for start, site in zip(references.functions(sites).tolist(), sites.tolist(), strict=True):
             functions[start].append(site)
         constants = references.sizes.sites
-        constants = constants[np.isin(references.functions(constants), table(functions))]
+        constants = constants[among(references.functions(constants), table(functions))]
         incomplete = {site for start in constants.tolist() for site in self._from_constant(start)}
         settled = {request.site for request in self._chains}
         incomplete -= settled

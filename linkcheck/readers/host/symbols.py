@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from linkcheck.model.host import Binding, Export, Function
-from linkcheck.readers import elf
+from linkcheck.readers import elf, tables
 from linkcheck.readers.region import MalformedError
+from linkcheck.readers.tables import Table, among
 
 # What the host compiler is given for `add.cu`, with and without --keep.
 _GENERATED = re.compile(
@@ -27,7 +28,7 @@ class Symbols:
         self._dynamic, self._dynamic_names = file.symbols(elf.SHT_DYNSYM)
 
     @cached_property
-    def _static(self) -> tuple[elf.Table, elf.Strings]:
+    def _static(self) -> tuple[Table, elf.Strings]:
         return self._file.symbols(elf.SHT_SYMTAB)
 
     def dynamic(self, index: int) -> tuple[str, int | None]:
@@ -37,14 +38,14 @@ class Symbols:
         name, _, _, section, value, _ = self._dynamic[index].item()
         return self._dynamic_names[name], value if section else None
 
-    def dynamic_values(self, indices: elf.Table) -> elf.Table:
+    def dynamic_values(self, indices: Table) -> Table:
         values = np.append(self._dynamic["value"], 0)
-        found: elf.Table = values[np.minimum(indices, len(values) - 1)]
+        found: Table = values[np.minimum(indices, len(values) - 1)]
         return found
 
-    def is_defined(self, indices: elf.Table) -> elf.Table:
+    def is_defined(self, indices: Table) -> Table:
         sections = np.append(self._dynamic["section"], 0)
-        defined: elf.Table = sections[np.minimum(indices, len(sections) - 1)] != 0
+        defined: Table = sections[np.minimum(indices, len(sections) - 1)] != 0
         return defined
 
     @cached_property
@@ -135,11 +136,9 @@ class Symbols:
     def inline_variables(self) -> Mapping[int, tuple[str, int]]:
         """By address, the name and size of each that starts as zeros and may be a header's: it is
         weak, or a function's `static` variable or the guard of one."""
-        found, zeroed = {}, list(self._file.named(".bss"))
+        found, zeroed = {}, np.array(self._file.named(".bss"), np.int64)
         for table, names in ((self._dynamic, self._dynamic_names), self._static):
-            rows = table[
-                (table["info"] & 0xF == elf.STT_OBJECT) & np.isin(table["section"], zeroed)
-            ]
+            rows = table[(table["info"] & 0xF == elf.STT_OBJECT) & among(table["section"], zeroed)]
             for offset, info, address, size in rows[["name", "info", "value", "size"]].tolist():
                 name, binding = names[offset], _BINDINGS.get(info >> 4)
                 if binding in (Binding.WEAK, Binding.UNIQUE) or name.startswith(("_ZZ", "_ZGVZ")):
@@ -173,7 +172,7 @@ class Symbols:
         """Each `static` function of a source that defines one of `objects`, with that object."""
         table = self._static[0]
         files = np.cumsum(table["info"] == elf.STT_FILE)
-        is_given = (table["info"] == elf.STT_OBJECT) & np.isin(table["value"], list(objects))
+        is_given = (table["info"] == elf.STT_OBJECT) & among(table["value"], tables.table(objects))
         # Linkers list hidden symbols here too: still marked, or after a FILE that has no name.
         is_given &= np.append(0, table["name"][table["info"] == elf.STT_FILE])[files] != 0
         is_given &= table["other"] & 3 == 0

@@ -18,11 +18,11 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from linkcheck.readers.elf import Table
 from linkcheck.readers.host import x86_64_set_up
 from linkcheck.readers.host.file import CHUNK, HostFile
 from linkcheck.readers.host.machine import SIZES, Path, Reference
 from linkcheck.readers.host.values import MASK, Value, add, subtract, truncate
+from linkcheck.readers.tables import Table, among, table
 
 REGISTERS = 16
 RESULT, STACK_POINTER = 0, 4
@@ -45,7 +45,7 @@ _ENDS = (
     *(FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.RETURN, FlowControl.EXCEPTION),
 )
 # The first bytes of padding, and of the usual prologues.
-_AFTER_A_FUNCTION = np.isin(np.arange(256), (0x0F, 0x66, 0x90, 0xCC, 0xF3, 0x41, 0x48, 0x53, 0x55))
+_AFTER_A_FUNCTION = among(np.arange(256), table(b"\x0f\x66\x90\xcc\xf3\x41\x48\x53\x55"))
 
 
 def stepper(file: HostFile) -> Callable[[Path, int], int | None]:
@@ -253,7 +253,9 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
             # An opcode, then a ModRM byte that means RIP-relative.
             at = np.flatnonzero(code[1 : size + 2] & 0xC7 == 0x05)
             opcode, targets = code[at], start + at + 6 + words[at + 2]
-            is_call = (opcode == 0xFF) & np.isin(code[at + 1], (0x15, 0x25)) & (at < size)
+            is_call = (
+                (opcode == 0xFF) & ((code[at + 1] == 0x15) | (code[at + 1] == 0x25)) & (at < size)
+            )
             yield Reference.CALL_THROUGH, start + at[is_call], targets[is_call]
             is_move = (code[at - 1] & 0xF8 == 0x48) & ((opcode == 0x8B) | (opcode == 0x8D))
             yield Reference.ADDRESS, start + at[is_move] - 1, targets[is_move]

@@ -24,6 +24,7 @@ from linkcheck.readers.inputs.linker.machines import (
 from linkcheck.readers.inputs.linker.output import BASE, PAGE
 from linkcheck.readers.inputs.linker.unit import Unit
 from linkcheck.readers.region import MalformedError, Region, about
+from linkcheck.readers.tables import Table
 
 MAX_HOST_BYTES = (1 << 31) - BASE  # What a 32-bit displacement reaches.
 _MAX_SLOTS = 1 << 23
@@ -46,7 +47,7 @@ class Link:
         )
         self._addresses = self._addresses_of(definitions)
         self._slots: dict[int, int] = {}  # In the offset table, by the address that each holds.
-        self._functions: list[elf.Table] = []
+        self._functions: list[Table] = []
         self._unknown: set[int] = set()
         symbols = []
         for unit in self._units:
@@ -77,7 +78,7 @@ class Link:
         definitions = weak | strong
         return definitions, [name for name in wanted if name not in definitions]
 
-    def _lay_out(self) -> elf.Table:
+    def _lay_out(self) -> Table:
         """The address of each area."""
         self._sizes[Area.PLT] = STUB_BYTES * len(self._imports)
         self._sizes[Area.GOT_PLT] = 8 * len(self._imports)
@@ -101,15 +102,15 @@ class Link:
         own = {unit: self._own_addresses(unit) for unit in self._units}
         return found | {name: int(own[unit][n]) for name, (unit, n) in definitions.items()}
 
-    def _sections(self, unit: Unit) -> elf.Table:
+    def _sections(self, unit: Unit) -> Table:
         return np.asarray(self._starts[unit.areas] + unit.offsets)
 
-    def _own_addresses(self, unit: Unit) -> elf.Table:
+    def _own_addresses(self, unit: Unit) -> Table:
         """Of each symbol, where the object itself defines it, and 0 elsewhere."""
         addresses = self._sections(unit)[unit.homes] + unit.symbols["value"]
         return np.where(unit.areas[unit.homes] == Area.NONE, 0, addresses)
 
-    def _place(self, unit: Unit) -> tuple[elf.Table, elf.Strings]:
+    def _place(self, unit: Unit) -> tuple[Table, elf.Strings]:
         """Returns the object's symbols that survive, as the output has them."""
         sections, own = self._sections(unit), self._own_addresses(unit)
         for index, data in unit.contents():
@@ -135,12 +136,12 @@ class Link:
 
         symbols = unit.symbols.copy()
         symbols["value"], symbols["section"] = own, areas
-        is_named = np.isin(kinds, (elf.STT_FUNC, elf.STT_OBJECT)) & (own != 0) & (own == bound)
+        is_named = (
+            ((kinds == elf.STT_FUNC) | (kinds == elf.STT_OBJECT)) & (own != 0) & (own == bound)
+        )
         return symbols[is_named | (kinds == elf.STT_FILE)], unit.names
 
-    def _relocate(
-        self, how: Relocation, places: elf.Table, symbols: elf.Table, addends: elf.Table
-    ) -> None:
+    def _relocate(self, how: Relocation, places: Table, symbols: Table, addends: Table) -> None:
         table = self._starts[Area.GOT]
         match how.target:
             case Target.SYMBOL:
@@ -170,7 +171,7 @@ class Link:
             words |= (values.astype(np.uint64) >> source & mask) << position
         memory[positions] = words.astype(f"<u{how.size}")[:, None].view(np.uint8)
 
-    def _slots_for(self, targets: elf.Table) -> elf.Table:
+    def _slots_for(self, targets: Table) -> Table:
         slots = [self._slots.setdefault(t, len(self._slots)) for t in targets.tolist()]
         if 8 * len(self._slots) > self._sizes[Area.GOT]:
             raise MalformedError("its global offset table would be too large")
@@ -179,7 +180,7 @@ class Link:
     def _write(self, address: int, chunks: Iterable[bytes]) -> None:
         self._spool.write(self._image.part(address - BASE, 0), chunks)
 
-    def _finish(self, symbols: list[tuple[elf.Table, elf.Strings]]) -> Region:
+    def _finish(self, symbols: list[tuple[Table, elf.Strings]]) -> Region:
         stubs, got, got_plt = map(int, self._starts[[Area.PLT, Area.GOT, Area.GOT_PLT]])
         bindings, code = [], []
         for index in range(len(self._imports)):

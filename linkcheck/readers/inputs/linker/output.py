@@ -11,6 +11,7 @@ from linkcheck.readers import elf
 from linkcheck.readers.inputs.files import Spool
 from linkcheck.readers.inputs.linker.areas import HEADERS, Area
 from linkcheck.readers.region import Region
+from linkcheck.readers.tables import Table
 
 # The address of the file's first byte. Not a round number, which code might hold for other ends.
 BASE = 0x0B5D3000
@@ -24,11 +25,11 @@ _ET_EXEC, _PT_LOAD, _SHT_PROGBITS, _SHT_STRTAB = 2, 1, 1, 3
 
 class Tables(NamedTuple):
     imports: Sequence[str]
-    bindings: elf.Table
-    symbols: Sequence[tuple[elf.Table, elf.Strings]]
+    bindings: Table
+    symbols: Sequence[tuple[Table, elf.Strings]]
 
 
-def function_index(starts: Sequence[elf.Table], address: int) -> bytes:
+def function_index(starts: Sequence[Table], address: int) -> bytes:
     """.eh_frame_hdr, with the starts of functions and no more."""
     functions = np.array(sorted({start for some in starts for start in some.tolist()}), np.int64)
     pairs = np.zeros((len(functions), 2), "<i4")
@@ -78,7 +79,7 @@ def finish(
     return Region(image.descriptor, image.start, table.start + table.size - image.start)
 
 
-def _imports(names: Sequence[str]) -> tuple[elf.Table, bytes]:
+def _imports(names: Sequence[str]) -> tuple[Table, bytes]:
     encoded = [name.encode() + b"\0" for name in ["", *names]]
     table = np.zeros(len(encoded), elf.SYMBOL)
     table["name"] = [0, *accumulate(map(len, encoded[:-1]))]
@@ -86,7 +87,7 @@ def _imports(names: Sequence[str]) -> tuple[elf.Table, bytes]:
     return table, b"".join(encoded)
 
 
-def _symbols(parts: Sequence[tuple[elf.Table, elf.Strings]]) -> tuple[elf.Table, bytes]:
+def _symbols(parts: Sequence[tuple[Table, elf.Strings]]) -> tuple[Table, bytes]:
     texts, start = [b"\0"], 1
     for table, names in parts:
         table["name"] += start

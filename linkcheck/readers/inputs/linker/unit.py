@@ -8,6 +8,7 @@ import numpy as np
 from linkcheck.readers import elf
 from linkcheck.readers.inputs.linker.areas import Area, area_of
 from linkcheck.readers.region import MalformedError, Region
+from linkcheck.readers.tables import Table
 
 _SHT_GROUP, _SHT_SYMTAB_SHNDX = 17, 18
 _GRP_COMDAT, _SHF_GROUP = 1, 0x200
@@ -33,7 +34,7 @@ def strong_definitions(region: Region) -> list[str]:
     return [names[offset] for offset in symbols["name"][chosen].tolist()]
 
 
-def _homes(file: elf.Elf, symbols: elf.Table) -> elf.Table:
+def _homes(file: elf.Elf, symbols: Table) -> Table:
     """Each symbol's section. 0 for one that is undefined, absolute or common."""
     narrow = symbols["section"].astype(np.int64)
     homes = np.where(narrow >= _SHN_LORESERVE, 0, narrow)
@@ -98,7 +99,7 @@ class Unit:
             offset, size = int(sections["offset"][index]), int(sections["size"][index])
             yield index, self.region.part(offset, size)
 
-    def relocations(self) -> tuple[elf.Table, elf.Table]:
+    def relocations(self) -> tuple[Table, Table]:
         """Those of the host sections that are kept, and the section that each applies to."""
         sections, tables, targets, size = self.elf.sections, [np.zeros(0, elf.RELA)], [0], 0
         for index in self.elf.of_type(elf.SHT_RELA):

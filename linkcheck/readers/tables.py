@@ -1,0 +1,31 @@
+"""Sets of numbers as NumPy arrays.
+
+`np.unique` and `np.isin` import masked arrays, which takes as long as a small library does.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+Table = np.ndarray[Any, np.dtype[Any]]
+
+
+def table(addresses: Iterable[int]) -> Table:
+    return np.fromiter(addresses, np.uint64).astype(np.int64)
+
+
+def distinct(numbers: Table) -> Table:
+    """In order."""
+    numbers = np.sort(numbers)
+    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
+
+
+def locate(keys: Table, wanted: Table) -> tuple[Table, Table]:
+    """Where each of `wanted` is among the sorted `keys`, and whether it is."""
+    index = np.minimum(np.searchsorted(keys, wanted), max(len(keys) - 1, 0))
+    return index, keys[index] == wanted if len(keys) else np.zeros(len(wanted), bool)
+
+
+def among(numbers: Table, keys: Table) -> Table:
+    return locate(np.sort(keys), numbers)[1]

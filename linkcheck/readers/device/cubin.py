@@ -232,26 +232,25 @@ class Cubin:
     def relocations(self) -> dict[int, dict[int, Target]]:
         """For each section of code or data, the variable or function that each offset names."""
         found: dict[int, dict[int, Target]] = defaultdict(dict)
-        for table, section in self._relocation_tables:
-            if self.elf.section(section)["flags"] & elf.SHF_ALLOC:
-                found[section].update(self._targets(self.elf.relocations(table), section))
+        loaded = [
+            t for t in self._relocation_tables if self.elf.section(t[1])["flags"] & elf.SHF_ALLOC
+        ]
+        targets = self._targets() if loaded else []
+        for table, section in loaded:
+            named = found[section]
+            for offset, _, symbol, *_ in self.elf.relocations(table).tolist():
+                if symbol >= len(targets):
+                    raise MalformedError("a relocation of the cubin names no symbol")
+                if targets[symbol] not in (0, section):
+                    named[offset] = targets[symbol]
         return dict(found)
 
-    def _targets(self, table: Table, section: int) -> Iterator[tuple[int, Target]]:
-        if len(table) and table["symbol"].max() >= len(self._symbols):
-            raise MalformedError("a relocation of the cubin names no symbol")
-        homes = self._homes[table["symbol"]]
-        for offset, symbol, home, is_code in zip(
-            table["offset"].tolist(),
-            table["symbol"].tolist(),
-            homes.tolist(),
-            self.is_code[homes].tolist(),
-            strict=True,
-        ):
-            if symbol in self.variables:
-                yield offset, self.variables[symbol].variable.name
-            elif is_code and home != section:
-                yield offset, home
+    def _targets(self) -> list[Target]:
+        """What each symbol stands for, or 0."""
+        found: list[Target] = np.where(self.is_code[self._homes], self._homes, 0).tolist()
+        for index, placed in self.variables.items():
+            found[index] = placed.variable.name
+        return found
 
     @cached_property
     def _slot_section(self) -> int:

@@ -3,15 +3,16 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
 
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from linkcheck.model.device import Image, Space, Toolkit, Variable
 from linkcheck.readers.device.fatbin import Compression, Entry
 from linkcheck.readers.device.ptx_code import Definition, PtxCode
-from linkcheck.readers.region import MalformedError, decode
+from linkcheck.readers.region import CHUNK_BYTES, MalformedError, decode
 
 _DECLARATION = re.compile(
     rb"\n\.(?:(visible|weak|extern|common)\s+\.)?(?:"
@@ -40,7 +41,7 @@ def read(entry: Entry, data: memoryview, reopen: Callable[[], bytes]) -> Image:
     head = data[:_HEAD_BYTES]
     if not (version := _VERSION.search(head)):
         raise MalformedError("not PTX")
-    matches = list(_DECLARATION.finditer(data))
+    matches = list(_declarations(data))
     kernels, weak_functions, variables, definitions = set(), set(), {}, []
     shared, empty = Counter[str](), {}
     for match, end in zip(matches, [m.start() for m in matches[1:]] + [len(data)], strict=False):
@@ -76,6 +77,17 @@ def read(entry: Entry, data: memoryview, reopen: Callable[[], bytes]) -> Image:
         is_zstd=entry.compression is Compression.ZSTD,
         ptx_release=ptx_release,
     )
+
+
+def _declarations(data: memoryview) -> Iterator[re.Match[bytes]]:
+    # A search by the pattern takes ten times as long, and keeps the other threads waiting.
+    text, end = np.frombuffer(data, np.uint8), 0
+    for first in range(0, len(text), CHUNK_BYTES):
+        chunk = text[first : first + CHUNK_BYTES + 1]
+        for at in np.flatnonzero((chunk[:-1] == ord("\n")) & (chunk[1:] == ord("."))).tolist():
+            if first + at >= end and (match := _DECLARATION.match(data, first + at)):
+                end = match.end()
+                yield match
 
 
 def _variable(declaration: re.Match[bytes]) -> Variable | None:

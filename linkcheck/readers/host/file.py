@@ -75,11 +75,18 @@ class HostFile:
         return isinstance(address, int) and any(s.start <= address < s.stop for s in self.code)
 
     def is_read_only(self, address: int) -> bool:
-        return any(
-            s.addresses.start <= address < s.addresses.stop
-            and (s.kind == _PT_GNU_RELRO or (s.kind == _PT_LOAD and not s.is_writable))
+        return any(start <= address < stop for start, stop in self._read_only)
+
+    @cached_property
+    def _read_only(self) -> list[tuple[int, int]]:
+        segments = (
+            s.addresses
             for s in self._segments
-        ) or any(address in s for s in self.sections_named(".got", ".data.rel.ro"))
+            if s.kind == _PT_GNU_RELRO or (s.kind == _PT_LOAD and not s.is_writable)
+        )
+        return [
+            (s.start, s.stop) for s in (*self.sections_named(".got", ".data.rel.ro"), *segments)
+        ]
 
     def at(self, address: int) -> Region:
         """The file from `address` to the end of its segment."""

@@ -19,7 +19,7 @@ def check(
     *,
     symbol: str | None = None,
     write_baseline: Path | None = None,
-    jobs: int | None = None,
+    jobs: int | None = 1,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Report:
     """With `write_baseline`, every finding is accepted into that file, if the run read them all."""

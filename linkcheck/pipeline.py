@@ -27,11 +27,14 @@ def run(
     targets: Sequence[str] = (),
     driver: str | None = None,
     policy: Policy = DEFAULT_POLICY,
-    jobs: int | None = None,
+    jobs: int | None = 1,
     on_progress: Callable[[int, int], None] | None = None,
     require_cuda: bool = False,
 ) -> Report:
-    """`on_progress(done, total)` is called on this thread, and `done` never falls."""
+    """`on_progress(done, total)` is called on this thread, and `done` never falls.
+
+    More `jobs` than one, or None for one on each core, fork. That is for the command alone.
+    """
     if not paths:
         raise LinkcheckError("no files to inspect")
     if jobs is not None and jobs < 1:

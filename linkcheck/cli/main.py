@@ -49,8 +49,6 @@ def application(commands: Iterable[str] = COMMANDS) -> typer.Typer:
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A thread that reads an image would wait 5 ms for the lock after each call to NumPy.
-    sys.setswitchinterval(0.0005)
     gc.set_threshold(50_000)  # Nearly all that is made lives to the end.
     try:
         # Only the command that is called is loaded.

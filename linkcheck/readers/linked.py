@@ -59,15 +59,15 @@ def read_linked(
             path, file.machine, (), host, (gap,), kind, has_device_code=reason != NO_DEVICE_CODE
         )
 
-    # The threads inflate images while this one reads the host code.
     repeated = Repeated()
-    pending = reader.read([wrapper.entries for wrapper in wrappers], region.size, repeated)
-    code = LinkedCode(file, {wrapper.address for wrapper in wrappers})
-    copies = Counter(kernel for module in code.registered.values() for kernel in module.launchers)
-    repeated.known = {kernel for kernel, modules in copies.items() if modules > 1}
-    code.read_ahead()
+    with reader.reading([wrapper.entries for wrapper in wrappers], region.size, repeated) as finish:
+        code = LinkedCode(file, {wrapper.address for wrapper in wrappers})
+        copies = Counter(kernel for found in code.registered.values() for kernel in found.launchers)
+        repeated.learn(kernel for kernel, modules in copies.items() if modules > 1)
+        code.read_ahead()  # Later, the other jobs would be idle.
+        fatbins = finish()
     module_ids = {}
-    for number, (wrapper, images) in enumerate(zip(wrappers, pending, strict=True), 1):
+    for number, (wrapper, images) in enumerate(zip(wrappers, fatbins, strict=True), 1):
         module = _module(number, wrapper, images, code)
         module = replace(module, object_file=object_at(wrapper.address)) if object_at else module
         module_ids[module] = code.registered.get(wrapper.address, Registered()).module_id

@@ -47,7 +47,7 @@ def decode(raw: bytes | memoryview) -> str:
 
 @dataclass(frozen=True)
 class Region:
-    """A range of an open file: all of it, or one part. Safe to read from several threads."""
+    """A range of an open file: all of it, or one part. Reading moves no position."""
 
     descriptor: SupportsIndex
     start: int

@@ -16,7 +16,7 @@ from linkcheck.readers.region import UNFORESEEN, MalformedError, Region
 from linkcheck.rules import RULES
 from linkcheck.rules.rule import Context
 
-_READER = ImageReader(jobs=1)
+_READER = ImageReader()
 _MAX_INFLATED_BYTES = 1 << 22  # Larger ones only slow the fuzzer down.
 
 
@@ -34,7 +34,7 @@ def _as_region(data):
 def _question(entry):
     if entry.size > _MAX_INFLATED_BYTES:
         return
-    image = _READER.submit(entry).result()
+    ((image,),) = _READER.read([[entry]], entry.size)
     assert UNFORESEEN not in (image.problem or ""), image.problem
     for kernel in sorted(image.kernels)[:8] if image.code else ():
         for variable in sorted(image.variables)[:8]:

@@ -13,7 +13,6 @@ from linkcheck.readers.host.machine import Machine
 from linkcheck.readers.host.references import References
 from linkcheck.readers.host.runtime import CONFIGURE_LAUNCH, Runtime
 from linkcheck.readers.linked import read_linked
-from linkcheck.readers.progress import Progress
 from linkcheck.readers.region import Region
 from tests.host.hosts import HERE, each_host
 from tests.scenarios import builder
@@ -24,8 +23,8 @@ BINDINGS |= dict.fromkeys("WV", Binding.WEAK)
 
 @contextmanager
 def read(path):
-    with path.open("rb") as file, ImageReader(1, Progress(None)) as images:
-        yield read_linked(str(path), Region(file.fileno(), 0, path.stat().st_size), images)
+    with path.open("rb") as file:
+        yield read_linked(str(path), Region(file.fileno(), 0, path.stat().st_size), ImageReader())
 
 
 def output(*command):

@@ -32,7 +32,6 @@ def entries(path):
         yield {str(entry.architecture): entry for entry in found}
 
 
-@contextmanager
 def image(entry):
-    with ImageReader() as reader:
-        yield reader.submit(entry).result()
+    ((found,),) = ImageReader().read([[entry]], entry.size)
+    return found

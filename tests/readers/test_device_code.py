@@ -20,11 +20,8 @@ def kind(request):
 
 @pytest.fixture(params=ARCHITECTURES)
 def image(request, kind, each_nvcc):
-    with (
-        accesses.entries(accesses.build(each_nvcc, kind)) as entries,
-        accesses.image(entries[request.param]) as found,
-    ):
-        yield found
+    with accesses.entries(accesses.build(each_nvcc, kind)) as entries:
+        yield accesses.image(entries[request.param])
 
 
 def by_plain_name(image):
@@ -85,7 +82,7 @@ def test_kernels_are_located_where_the_build_has_lines(image, kind):
 def test_machine_code_newer_than_any_tested_is_not_decoded(nvcc):
     with accesses.entries(accesses.build(nvcc, "optimised")) as entries:
         future = entries["sm_120"]._replace(architecture=Architecture(is_ptx=False, sm=130))
-        with accesses.image(future) as image:
-            assert "none__empty" in image.kernels
-            assert (image.code, image.empty_kernels) == (None, {})
-            assert "sm_121" in image.problem
+        image = accesses.image(future)
+        assert "none__empty" in image.kernels
+        assert (image.code, image.empty_kernels) == (None, {})
+        assert "sm_121" in image.problem

@@ -3,8 +3,9 @@
 Equal digests mean equal code. Where two differ, `sass_fingerprint` looks closer.
 """
 
+import mmap
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -16,19 +17,31 @@ from linkcheck.readers.device.uses import Uses
 from linkcheck.readers.elf import SHT_PROGBITS
 from linkcheck.readers.tables import Table
 
+_HASHES = 1 << 18
 _OFFSET_BITS = 0xFFFF << 38
 _MOVE_NUMBER = 0x800 | sass.MOV
 _MAX_DISTANCE = 48  # Instructions between loading an index and using it.
 
 
 class Repeated:
-    """The kernels that several modules register, which alone need a digest."""
+    """The kernels that several modules register, which alone need a digest.
 
-    known: Set[str] | None = None  # Until the registrations have been read, any may be.
+    Until the registrations are read, any may be. Processes that were forked by then learn of them
+    through shared memory, as hashes: a kernel that is taken for another only costs its digest.
+    """
+
+    def __init__(self) -> None:
+        self._marks = mmap.mmap(-1, _HASHES + 1)
+
+    def learn(self, kernels: Iterable[str]) -> None:
+        for kernel in kernels:
+            self._marks[hash(kernel) % _HASHES] = 1
+        self._marks[_HASHES] = 1
 
     def among(self, kernels: dict[str, int]) -> dict[str, int]:
-        known = self.known
-        return kernels if known is None else {k: at for k, at in kernels.items() if k in known}
+        if not (marks := self._marks)[_HASHES]:
+            return kernels
+        return {kernel: at for kernel, at in kernels.items() if marks[hash(kernel) % _HASHES]}
 
 
 def digests(

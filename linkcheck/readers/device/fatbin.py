@@ -1,7 +1,6 @@
 """The container that holds one module's images."""
 
 import struct
-import threading
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -90,8 +89,8 @@ def check_size(image: int) -> None:
         raise MalformedError(f"larger than the limit of {MAX_IMAGE_BYTES >> 20:,} MiB")
 
 
-class _Buffer(threading.local):
-    """One per thread, reused: faulting in fresh pages costs far more than inflating into them."""
+class _Buffer:
+    """It is reused: faulting in fresh pages costs far more than inflating into them."""
 
     def __init__(self) -> None:
         self._bytes = np.empty(0, np.uint8)
@@ -107,7 +106,7 @@ class Inflater:
         self._packed, self._image = _Buffer(), _Buffer()
 
     def inflate(self, entry: Entry) -> memoryview:
-        """The entry's image, valid until this thread's next call."""
+        """The entry's image, valid until the next call."""
         check_size(max(entry.size, entry.payload.size))
         image = self._image.take(entry.size)
         if entry.compression is None:

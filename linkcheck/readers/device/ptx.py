@@ -80,7 +80,7 @@ def read(entry: Entry, data: memoryview, reopen: Callable[[], bytes]) -> Image:
 
 
 def _declarations(data: memoryview) -> Iterator[re.Match[bytes]]:
-    # A search by the pattern takes ten times as long, and keeps the other threads waiting.
+    # A search by the pattern takes several times as long.
     text, end = np.frombuffer(data, np.uint8), 0
     for first in range(0, len(text), CHUNK_BYTES):
         chunk = text[first : first + CHUNK_BYTES + 1]

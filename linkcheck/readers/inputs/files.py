@@ -35,11 +35,10 @@ class Files:
         if _version(os.fstat(descriptor)) != file.version:
             os.close(descriptor)
             raise MalformedError("the file changed while it was being read")
-        if (known := self._open.setdefault(file, descriptor)) != descriptor:
-            os.close(descriptor)  # Another thread opened it first.
+        self._open[file] = descriptor
         if len(self._open) > _MAX_OPEN_FILES:
             os.close(self._open.popitem(last=False)[1])
-        return known
+        return descriptor
 
     def close(self) -> None:
         while self._open:

@@ -37,12 +37,8 @@ def read_inputs(
     Libraries come last, in one group with the programs that need them. All else is judged alone
     and then forgotten, so a build tree's thousands of objects and tests never add up in memory.
     """
-    with (
-        closing(Files()) as files,
-        closing(Spool()) as spool,
-        ImageReader(jobs, progress) as images,
-    ):
-        reader = _Reader(files, spool, images, progress)
+    with closing(Files()) as files, closing(Spool()) as spool:
+        reader = _Reader(files, spool, ImageReader(jobs, progress), progress)
         weights = {path: _weight(path) for path in paths}
         linking = sum(weight for path, weight in weights.items() if path.endswith(".o"))
         reading = {path: 0 if path.endswith(".o") else weight for path, weight in weights.items()}

@@ -30,5 +30,5 @@ Config = Annotated[
 NoConfig = Annotated[bool, typer.Option("--no-config", help="Search for no configuration.")]
 Jobs = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Threads that read. Default: one per core, up to 4."),
+    typer.Option(metavar="N", min=1, help="Processes that read. Default: one per core, up to 4."),
 ]

@@ -192,4 +192,4 @@ def _is_fully_registered(module: Module) -> bool:
     # A kernel that only some architectures have is the build's doing, and not a failed walk.
     registered = module.registration.launchers.keys()
     images = [image for image in module.images if image.kernels or not image.problem]
-    return not images or registered >= module.kernels.intersection(*(i.kernels for i in images))
+    return not (images and (module.kernels - registered).intersection(*(i.kernels for i in images)))

@@ -3,11 +3,13 @@
     python -m tests.benchmarks.inspect_speed [--runs N] [--library PATH] [large|small|scaling ...]
 
 `large` downloads Transformer Engine's wheel unless a library is given. The others need nvcc.
-Each figure is the median of the runs, after one run that warms the file and bytecode caches.
+Each time is the median of the runs, after one that warms the file and bytecode caches. Memory is
+watched in one more, since watching takes time.
 """
 
 import argparse
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -31,28 +33,45 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run_once(command, scratch):
+def run_once(command, scratch, watch_memory=False):
     # An installed package has its bytecode; a checkout may have been told to write none.
     environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    start = time.perf_counter()
+    start, together = time.perf_counter(), 0
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment, cwd=scratch)
-    _, status, usage = os.wait4(process.pid, 0)
-    wall = time.perf_counter() - start
+    while not (ended := os.wait4(process.pid, os.WNOHANG if watch_memory else 0))[0]:
+        together = max(together, kilobytes(process.pid))
+        time.sleep(0.01)
+    wall, (_, status, usage) = time.perf_counter() - start, ended
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         sys.exit(f"{command} exited with {process.returncode}")
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(wall, usage.ru_utime + usage.ru_stime, max(usage.ru_maxrss, together) * 1024 / 1e6)
+
+
+def kilobytes(process):
+    """With its children, and with a page that they share counted once."""
+    try:
+        own = re.search(r"Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())
+        children = Path(f"/proc/{process}/task/{process}/children").read_text().split()
+    except (ProcessLookupError, FileNotFoundError):
+        return 0
+    return int(own[1]) + sum(map(kilobytes, children))
 
 
 def measure(title, commands, runs, scratch):
     """The commands take turns, so that a noisy spell hits them alike."""
-    rounds = [[run_once(c, scratch) for c in commands.values()] for _ in range(runs + 1)][1:]
-    print(f"\n| {title} | Wall s | CPU s | Peak MB |\n|---|---|---|---|")
+    for command in commands.values():
+        run_once(command, scratch)
+    rounds = [[run_once(c, scratch) for c in commands.values()] for _ in range(runs)]
+    print(f"\n| {title} | Wall s | Range | CPU s | Peak MB |\n|---|---|---|---|---|")
     costs = []
-    for label, tries in zip(commands, zip(*rounds, strict=True), strict=True):
-        costs.append(cost := Cost(*map(statistics.median, zip(*tries, strict=True))))
-        print(f"| {label} | {cost.wall:.2f} | {cost.cpu:.2f} | {cost.megabytes:,.0f} |")
+    for (label, command), tries in zip(commands.items(), zip(*rounds, strict=True), strict=True):
+        walls, cpus, _ = zip(*tries, strict=True)
+        memory = run_once(command, scratch, watch_memory=True).megabytes
+        costs.append(cost := Cost(statistics.median(walls), statistics.median(cpus), memory))
+        spread = f"{min(walls):.2f} to {max(walls):.2f}"
+        print(f"| {label} | {cost.wall:.2f} | {spread} | {cost.cpu:.2f} | {memory:,.0f} |")
     return costs
 
 
@@ -65,8 +84,8 @@ def beside_cuobjdump(library, runs, scratch):
     }
     title = f"{library.name}, {library.stat().st_size / 1e6:,.2f} MB"
     ours, theirs = measure(title, commands, runs, scratch)
-    ratios = " | ".join(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True))
-    print(f"| ratio | {ratios} |")
+    wall, cpu, memory = (a / b for a, b in zip(ours, theirs, strict=True))
+    print(f"| ratio | {wall:.2f} | | {cpu:.2f} | {memory:.2f} |")
 
 
 def large(options, scratch):
@@ -116,7 +135,7 @@ def main():
     parts = {part.__name__: part for part in (large, small, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--library", type=Path)
     options = parser.parse_args()
     if unknown := set(options.parts) - parts.keys():

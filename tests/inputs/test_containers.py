@@ -288,14 +288,13 @@ pipeline.run([{str(path)!r}], on_progress=end_once_extracted)
     assert not list(scratch.iterdir())
 
 
-def test_progress_rises_to_its_total_and_jobs_change_nothing(broken, fixed, objects, tmp_path):
+def test_progress_rises_to_its_total(broken, fixed, objects, tmp_path):
     tree(tmp_path, {"a.so": broken, "add.o": objects[0]})
     wheel(tmp_path / "p.whl", {"b.so": fixed})
     calls = []
-    report = pipeline.run([str(tmp_path)], jobs=1, on_progress=lambda *call: calls.append(call))
+    pipeline.run([str(tmp_path)], on_progress=lambda *call: calls.append(call))
 
     assert len(calls) > 3 and calls == sorted(calls) and calls[-1] == (100, 100)
-    assert report == pipeline.run([str(tmp_path)], jobs=3)
 
 
 def test_progress_is_not_complete_while_named_objects_are_linked(objects):

@@ -44,7 +44,7 @@ class Placed(NamedTuple):
     offset: int
 
 
-@lru_cache(maxsize=1 << 13)
+@lru_cache(maxsize=1 << 15)
 def _name(raw: bytes) -> str:
     """One string for all architectures, which repeat the same long names."""
     return sys.intern(decode(raw))

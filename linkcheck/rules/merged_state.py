@@ -91,14 +91,17 @@ def _reached(copies: list[Copy], routes: list[Route]) -> list[Copy]:
     return [copy for copy in copies if copy.module in modules]
 
 
+def _outsiders(group: frozenset[Module], routes: list[Route]) -> list[Route]:
+    # Most routes have this very set, and comparing it even with itself walks all of it.
+    others = (route for route in routes if route.group is not group)
+    return [route for route in others if route.module in group and route.group != group]
+
+
 def _sharing(
     binary: Binary, symbol: str, copies: list[Copy], merged: list[Route], every: list[Route]
 ) -> Sharing:
     on_host = [copy for copy in copies if host_access(binary, copy) is not HostAccess.NONE]
-    outsiders = {
-        group: [route for route in every if route.module in group and route.group != group]
-        for group in {route.group for route in merged}
-    }
+    outsiders = {group: _outsiders(group, every) for group in {route.group for route in merged}}
     split = {g for g in outsiders if outsiders[g] or any(copy.module in g for copy in on_host)}
     if not split:
         return Sharing(symbol, copies, merged, [], [])

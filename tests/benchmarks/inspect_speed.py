@@ -75,15 +75,16 @@ def measure(title, commands, runs, scratch):
     return costs
 
 
-def beside_cuobjdump(library, runs, scratch):
+def beside_cuobjdump(library, runs, scratch, others=()):
     from_pypi = (p for folder in sys.path for p in Path(folder).glob("nvidia/cu*/bin/cuobjdump"))
     cuobjdump = next(from_pypi, None) or shutil.which("cuobjdump") or sys.exit("no cuobjdump")
     commands = {
         "linkcheck inspect": [*INSPECT, library],
         "cuobjdump -symbols": [cuobjdump, "-symbols", library],
+        **dict(others),
     }
     title = f"{library.name}, {library.stat().st_size / 1e6:,.2f} MB"
-    ours, theirs = measure(title, commands, runs, scratch)
+    ours, theirs, *_ = measure(title, commands, runs, scratch)
     wall, cpu, memory = (a / b for a, b in zip(ours, theirs, strict=True))
     print(f"| ratio | {wall:.2f} | | {cpu:.2f} | {memory:.2f} |")
 
@@ -93,7 +94,8 @@ def large(options, scratch):
     if not library:
         wheel = wheels.wheel("transformer-engine-cu12==2.20.2")
         (library,) = wheels.unpack(wheel, scratch, "libtransformer_engine.so")
-    beside_cuobjdump(library.resolve(), options.runs, scratch)
+    floor = [sys.executable, Path(__file__).with_name("inflate_only.py"), library.resolve()]
+    beside_cuobjdump(library.resolve(), options.runs, scratch, {"inflating alone": floor})
 
 
 def small(options, scratch):
@@ -120,9 +122,9 @@ def generated(modules, kernels, scratch):
 
 
 def scaling(options, scratch):
-    sizes = [(1, 1), (30, 30), (300, 30), (30, 300)]
+    sizes = [(1, 1), (100, 50), (1000, 50), (100, 500)]
     commands = {
-        f"{modules} x {kernels}": [*INSPECT, generated(modules, kernels, scratch)]
+        f"{modules} x {kernels}": [*INSPECT, "--jobs=1", generated(modules, kernels, scratch)]
         for modules, kernels in sizes
     }
     start_up, base, *larger = measure("Modules x kernels", commands, options.runs, scratch)

@@ -1,0 +1,18 @@
+"""Inflates a library's images on two cores and does nothing with them: the floor for `inspect`."""
+
+import sys
+from pathlib import Path
+
+from linkcheck.readers import linked
+from linkcheck.readers.device.fatbin import Inflater
+from linkcheck.readers.host.file import HostFile
+from linkcheck.readers.region import Region
+from linkcheck.readers.workers import Workers
+
+with (path := Path(sys.argv[1])).open("rb") as file:
+    wrappers = linked._wrappers(HostFile(Region(file.fileno(), 0, path.stat().st_size)))
+    entries = sorted((e for w in wrappers for e in w.entries), key=lambda entry: -entry.size)
+    inflater = Inflater()
+    with Workers(lambda n: len(inflater.inflate(entries[n])), len(entries)) as workers:
+        workers.start(1)
+        print(sum(workers.results(range(len(entries)))))

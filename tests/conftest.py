@@ -11,6 +11,7 @@ import pytest
 
 from linkcheck.toolchain import ToolchainError, build_library, find_nvcc
 from linkcheck.toolchain.nvcc import pypi_nvcc
+from tests.needs import missing
 
 ROOT = Path(__file__).parents[1]
 
@@ -71,7 +72,7 @@ def _ready_to_link(path, tmp_path_factory):
     try:
         compiler = find_nvcc(path)
     except ToolchainError as error:
-        (pytest.fail if path or os.getenv("CI") else pytest.skip)(str(error))
+        (pytest.fail if path else missing)(str(error))
     if compiler.command == [str(compiler.path)]:
         return compiler.path
     script = tmp_path_factory.mktemp("compiler") / "nvcc"

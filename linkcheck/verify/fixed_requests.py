@@ -8,12 +8,11 @@ from linkcheck.model.host import SharedMemoryRequests
 from linkcheck.model.names import demangle
 from linkcheck.model.report import Unreadable
 from linkcheck.readers.inputs import read_inputs
-from linkcheck.readers.progress import Progress
 
 
 def over_the_limit(library: Path, limit: int) -> list[str]:
     """A line for each kernel whose static shared memory and constant request exceed `limit`."""
-    with closing(read_inputs([str(library)], None, Progress(None))) as inputs:
+    with closing(read_inputs([str(library)])) as inputs:
         item = next(inputs)
         if isinstance(item, Unreadable):
             return [item.reason]

@@ -1,11 +1,11 @@
 """Results as JSON. docs/verify.md describes the fields, which later releases only add to."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from linkcheck.gpu import Device
+from linkcheck.reports.documents import to_json
 from linkcheck.verify.case import Case, Result, Status
 from linkcheck.verify.group import MODE_LABELS
 from linkcheck.verify.matrix import Matrix, Row
@@ -40,7 +40,7 @@ def render_cases(cases: Sequence[Case]) -> str:
 
 
 def _document(**fields: object) -> str:
-    return json.dumps({"schema_version": SCHEMA_VERSION, **fields}, indent=2)
+    return to_json({"schema_version": SCHEMA_VERSION, **fields})
 
 
 def _row(row: Row) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.needs import missing
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -45,7 +47,7 @@ def path_without_cuda(tmp_path_factory):
 @pytest.fixture(scope="session")
 def repository_files():
     if not (shutil.which("git") and (ROOT / ".git").exists()):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("needs git and a clone")
+        missing("needs git and a clone")
     names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     return [name for name in names.split("\0") if (ROOT / name).is_file()]
 

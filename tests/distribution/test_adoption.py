@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.needs import missing
+
 DEMO = Path(__file__).parents[2] / "linkcheck" / "demo"
 
 PROJECT = """
@@ -37,7 +39,7 @@ __attribute__((used)) static void use_limit(int* out) {
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_fail_baseline_break_again_and_fix(from_wheel, nvcc, tmp_path, generator):
     if generator != "Ninja" and not shutil.which("make"):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("needs make")
+        missing("needs make")
     project = shutil.copytree(DEMO, tmp_path / "my project")
 
     def run(*command, passes=True):

@@ -13,6 +13,8 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from tests.needs import missing
+
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 _, INSTALL, INSPECT = ACTION["runs"]["steps"]
@@ -30,7 +32,7 @@ def recipe(heading):
 
 
 def tool(name):
-    return shutil.which(name) or (pytest.fail if os.getenv("CI") else pytest.skip)(f"needs {name}")
+    return shutil.which(name) or missing(f"needs {name}")
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,12 @@
 """Builds a library for either kind of host. It is only read, so it needs no CUDA runtime."""
 
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from tests.needs import missing
 from tests.scenarios import builder
 
 HERE = Path(__file__).parent
@@ -23,7 +23,7 @@ class Host:
     def tool(self, name):
         program = f"aarch64-linux-gnu-{name}" if self.machine == "aarch64" else name
         if not shutil.which(program):
-            (pytest.fail if os.getenv("CI") else pytest.skip)(f"{program} is not installed")
+            missing(f"{program} is not installed")
         return program
 
     def library(self, nvcc, sources, name="libhost.so", flags=(), link_flags=()):

@@ -30,13 +30,14 @@ _READING_PER_JUDGING = 6  # In time, roughly.
 
 
 def read_inputs(
-    paths: Sequence[str], jobs: int | None, progress: Progress
+    paths: Sequence[str], jobs: int | None = 1, progress: Progress | None = None
 ) -> Generator[Group | Unreadable, None, None]:
     """A group can answer questions until the next item is asked for.
 
     Libraries come last, in one group with the programs that need them. All else is judged alone
     and then forgotten, so a build tree's thousands of objects and tests never add up in memory.
     """
+    progress = progress or Progress()
     with closing(Files()) as files, closing(Spool()) as spool:
         reader = _Reader(files, spool, ImageReader(jobs, progress), progress)
         weights = {path: _weight(path) for path in paths}

@@ -12,7 +12,6 @@ from linkcheck.gpu import Device
 from linkcheck.model.binary import Binary, BinaryKind, Linkage, Module
 from linkcheck.model.report import Report, Unreadable
 from linkcheck.readers.inputs import read_inputs
-from linkcheck.readers.progress import Progress
 from linkcheck.verify.fixed_requests import largest_requests
 from linkcheck.verify.foreign.loads import Demand, Ending, Load, Loaded, load_all
 
@@ -34,7 +33,7 @@ class Library:
 
     @staticmethod
     def open(path: Path) -> "Library":
-        with closing(read_inputs([str(path)], None, Progress(None))) as inputs:
+        with closing(read_inputs([str(path)])) as inputs:
             for item in inputs:
                 if isinstance(item, Unreadable):
                     raise LinkcheckError(f"{item.path}: {item.reason}")

@@ -109,6 +109,9 @@ class SharedMemoryRequests(Protocol):
     def is_certain(self, request: SharedMemoryRequest) -> bool:
         """Whether the call has that size on every path to it. Costly."""
 
+    def is_guarded(self, request: SharedMemoryRequest) -> bool:
+        """Whether the code compares that size with a number that it learns at run time. Costly."""
+
 
 class Guard(NamedTuple):
     """A function that does set-up only while a flag is unset."""

@@ -28,7 +28,6 @@ _WRAPPER = struct.Struct("<II16x")
 _WRAPPER_MAGIC = 0x466243B1
 _DEVICE_LINKED_VERSION = 2
 _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
-_MAX_PADDING = 8192
 
 
 class _Wrapper(NamedTuple):
@@ -75,7 +74,8 @@ def read_linked(
     broken = [(m, w.problem) for m, w in zip(modules, wrappers, strict=True) if w.problem]
     gaps = [Gap(path, f"{module.label} was not read: {problem}") for module, problem in broken]
     gaps += image_gaps(path, modules)
-    if not broken and (unread := _unregistered_bytes(file, wrappers)):
+    strays = [] if broken else [h for h in _holes(file, wrappers) if _has_code(h, reader)]
+    if unread := sum(hole.size for hole in strays):
         gaps.append(
             Gap(path, f"{unread:,} bytes of its device code are in no module that was read")
         )
@@ -114,19 +114,26 @@ def _wrappers(file: HostFile) -> Iterator[_Wrapper]:
             address += _WRAPPER.size
 
 
-def _unregistered_bytes(file: HostFile, wrappers: Sequence[_Wrapper]) -> int:
-    """A module whose wrapper is damaged, or code that the file loads itself, leaves a hole."""
+def _holes(file: HostFile, wrappers: Sequence[_Wrapper]) -> Iterator[Region]:
+    """A module whose wrapper is damaged, or code that the file loads itself, leaves one."""
     read = sorted({(w.extent.start, w.extent.stop) for w in wrappers if w.extent})
-    unread = 0
     for addresses in filter(None, file.sections_named(*_FATBIN_SECTIONS)):
         section = file.at(addresses.start).part(0, len(addresses))
         position, end = section.start, section.start + section.size
         for start, stop in [*read, (end, end)]:
             if position < start <= end:
-                hole = section.part(position - section.start, start - position)
-                unread += hole.size if any(hole.head(_MAX_PADDING)) else 0
+                yield section.part(position - section.start, start - position)
             position = max(position, stop)
-    return unread
+
+
+def _has_code(hole: Region, reader: ImageReader) -> bool:
+    """Most are padding, or the empty fatbin of a device link that had nothing to do."""
+    try:
+        fatbins = list(fatbin.sequence(hole))
+        images = chain(*reader.read(fatbins, hole.size)) if fatbins else ()
+    except MalformedError:
+        return True
+    return any(image.kernels or image.variables or image.problem for image in images)
 
 
 def _why_no_modules(file: HostFile) -> str:

@@ -75,7 +75,9 @@ def _judge(
         on_target = [demand for demand in demands if demand.over(targets)]
         if hopeless:
             gpus = sorted({sm for demand in hopeless for sm in demand.totals})
-            yield _finding(binary, template, hopeless, gpus, Severity.ERROR)
+            is_guarded = all(requests.is_guarded(demand.request) for demand in hopeless)
+            severity = Severity.WARNING if is_guarded else Severity.ERROR
+            yield _finding(binary, template, hopeless, gpus, severity, fits_nowhere=True)
         elif any(requests.is_certain(demand.request) for demand in on_target):
             yield _finding(binary, template, on_target, targets, Severity.WARNING)
         else:
@@ -123,7 +125,13 @@ def _choose(images: Sequence[Image]) -> dict[int, Image]:
 
 
 def _finding(
-    binary: Binary, template: str, demands: list[_Demand], gpus: Sequence[int], severity: Severity
+    binary: Binary,
+    template: str,
+    demands: list[_Demand],
+    gpus: Sequence[int],
+    severity: Severity,
+    *,
+    fits_nowhere: bool = False,
 ) -> Finding:
     gpus = sorted({sm for demand in demands for sm in demand.over(gpus)})
     by_size = defaultdict(list)
@@ -133,7 +141,7 @@ def _finding(
     asked = _either(size for size, _ in by_size) + " bytes of shared memory"
     if static := {fixed for _, fixed in by_size} - {0}:
         asked += f" on top of {_either(static)} static"
-    if severity is Severity.ERROR:
+    if fits_nowhere:
         place, limits = "any GPU that it was built for", [max(LIMITS[sm] for sm in gpus)]
     else:
         place, limits = _gpus(gpus), [LIMITS[sm] for sm in gpus]
@@ -214,6 +222,7 @@ plus the kernel's static shared memory, against the limit of each GPU that can l
 | Severity | When |
 |---|---|
 | error | It fits no GPU that can load the kernel. One for each template |
+| warning | The same, where the function compares the size with a number known only at run time |
 | warning | It does not fit a `--target` for which it has an image. One for each template |
 | note | It does not fit some other GPU that can load it. One for the file |
 

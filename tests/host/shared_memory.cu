@@ -11,6 +11,7 @@ KERNEL(over_through_helper)
 KERNEL(over_in_helper)
 KERNEL(over_from_function)
 KERNEL(over_for_floats)
+KERNEL(over_but_guarded)
 KERNEL(fits_for_bytes)
 KERNEL(fits_through_helper)
 KERNEL(fits_clamped)
@@ -52,6 +53,10 @@ void by_type(bool is_float) {
   } else {
     cudaFuncSetAttribute(fits_for_bytes, kAttribute, 60000);
   }
+}
+
+void guarded(int limit) {
+  if (limit >= 240007) cudaFuncSetAttribute(over_but_guarded, kAttribute, 240007);
 }
 
 void clamped(int limit) {

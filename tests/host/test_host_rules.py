@@ -36,6 +36,8 @@ def test_every_way_to_ask_for_shared_memory(host, nvcc):
             "over_from_function": "240,005",
             "over_for_floats": "240,006",
         }
+        (warning,) = [f for f in findings("shared-memory-limit", path) if f.severity == "warning"]
+        assert "`over_but_guarded` cannot launch on any GPU" in warning.message
 
 
 def test_shared_memory_is_a_note_unless_the_gpu_is_a_target(nvcc):

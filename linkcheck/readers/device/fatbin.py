@@ -1,11 +1,13 @@
 """The container that holds one module's images."""
 
 import struct
+from collections.abc import Iterator
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
 import cramjam
 import numpy as np
+import zstandard
 
 from linkcheck.model.device import Architecture
 from linkcheck.readers.region import MalformedError, Region, decode
@@ -13,10 +15,11 @@ from linkcheck.readers.region import MalformedError, Region, decode
 MAGIC = 0xBA55ED50
 MAX_IMAGE_BYTES = 1 << 30
 MAX_ENTRIES = 4096
+MAX_FATBINS = 20_000
 
 _HEADER = struct.Struct("<I2xHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHIIIQ8xQ")
-_MAX_SOURCE_PATH = 4096
+_MAX_SOURCE_PATH, _MAX_PADDING = 4096, 1 << 14
 _SUFFIX_FLAGS = {0x100000: "a", 0x200000: "f"}
 
 
@@ -55,6 +58,19 @@ def entries(region: Region) -> list[Entry]:
         found.append(entry)
         offset += length
     return found
+
+
+def sequence(region: Region) -> Iterator[list[Entry]]:
+    """The fatbins that follow one another in a section, with zeros between them."""
+    for _ in range(MAX_FATBINS):
+        padding = region.head(_MAX_PADDING)
+        skip = len(padding) - len(padding.lstrip(b"\0"))
+        if not (region := region.part(skip, region.size - skip)).size:
+            return
+        yield entries(region)
+        size = max(len(extent(region)), _HEADER.size)
+        region = region.part(size, region.size - size)
+    raise MalformedError(f"it holds more than {MAX_FATBINS:,} fatbins")
 
 
 def extent(region: Region) -> range:
@@ -104,6 +120,7 @@ class _Buffer:
 class Inflater:
     def __init__(self) -> None:
         self._packed, self._image = _Buffer(), _Buffer()
+        self._zstd = zstandard.ZstdDecompressor()  # Half as fast again as cramjam's.
 
     def inflate(self, entry: Entry) -> memoryview:
         """The entry's image, valid until the next call."""
@@ -116,9 +133,11 @@ class Inflater:
         entry.payload.read_into(packed)
         try:
             if entry.compression is Compression.ZSTD:
-                size = cramjam.zstd.decompress_into(packed, image)
+                size = self._zstd.stream_reader(packed).readinto(image)
             else:
                 size = cramjam.lz4.decompress_block_into(packed, image, output_len=entry.size)
-        except cramjam.DecompressionError as error:
-            raise MalformedError(f"corrupt {entry.compression.name} data") from error
-        return image[:size]
+        except (cramjam.DecompressionError, zstandard.ZstdError):
+            size = None
+        if size != entry.size:
+            raise MalformedError(f"corrupt {entry.compression.name} data")
+        return image

@@ -109,6 +109,7 @@ def _immediate(path: Path, word: int, address: int) -> None:
         if not variant & 1:
             path.registers[destination] = truncate(value, size)
             return
+        path.compare(path.registers[source], amount)
     elif kind == 4 and variant == 1 and source == 31:  # mov of a repeating pattern
         value = _bitmask(word)
     elif kind == 5:  # movn, movz, movk
@@ -140,6 +141,8 @@ def _registers(path: Path, word: int) -> None:
         value = second
     elif word & 0x1F200000 == 0x0B000000 and is_unshifted:  # add, sub
         value = combine(_get(path, first), second)
+        if destination == 31:
+            path.compare(_get(path, first), second)
     elif word & 0x3FE0FC00 == 0x0B206000:  # The same, on the stack pointer.
         path.registers[destination] = truncate(combine(path.registers[first], second), size)
         return

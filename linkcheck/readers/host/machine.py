@@ -45,6 +45,7 @@ class Trace:
     loads: list[Value] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
+    thresholds: set[int] = field(default_factory=set)  # Compared with what is not known.
     visited: set[int] = field(default_factory=set)
     jump_targets: set[int] = field(default_factory=set)
 
@@ -165,6 +166,11 @@ class Path:
             other = self.copy(self.trace)
             if other.jump(site, target) is not None:
                 self.forks.append((target, other))
+
+    def compare(self, left: Value, right: Value) -> None:
+        known = [value for value in (left, right) if isinstance(value, int)]
+        if len(known) == 1:
+            self.trace.thresholds.add(known[0])
 
     def leave(self) -> None:
         self.trace.results.append(self.registers[self._machine.isa.RESULT])

@@ -84,6 +84,12 @@ class Requests:
         given = arguments[0], truncate(arguments[2], 4)
         return is_one_of_several or given == (request.launcher, request.size)
 
+    def is_guarded(self, request: SharedMemoryRequest) -> bool:
+        functions = filter(None, map(self._machine.file.function_at, self._chains[request]))
+        blocks = (block for code in functions for block in self._flow(code, ()).blocks.values())
+        sizes = (request.size - 1, request.size)  # A compiler may turn `>=` into `>`.
+        return any(not block.trace.thresholds.isdisjoint(sizes) for block in blocks)
+
     def _request(self, call: Call) -> SharedMemoryRequest | None:
         kernel, attribute, size = call.arguments[0], *(truncate(a, 4) for a in call.arguments[1:3])
         if attribute is None and isinstance(size, int) and size in SIZES:

@@ -206,6 +206,7 @@ _EXECUTE: dict[int, Callable[[Path, Instruction], None]] = {
     Mnemonic.LEA: lambda p, i: _write(p, i, _address(p, i)),
     Mnemonic.ADD: lambda p, i: _write(p, i, add(_read(p, i, 0), _read(p, i, 1))),
     Mnemonic.SUB: lambda p, i: _write(p, i, subtract(_read(p, i, 0), _read(p, i, 1))),
+    Mnemonic.CMP: lambda p, i: p.compare(_read(p, i, 0), _read(p, i, 1)),
     Mnemonic.CALL: _call,
     Mnemonic.NOP: lambda p, i: None,
     Mnemonic.PUSH: _push,

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections.abc import Iterator
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, BinaryKind, Linkage, Module
@@ -18,10 +17,6 @@ from linkcheck.readers.inputs.ptx_file import ptx_entry
 from linkcheck.readers.linked import image_gaps, nothing_to_check
 from linkcheck.readers.region import MalformedError, Region
 
-MAX_FATBINS = 20_000
-
-_FATBIN_SIZES = struct.Struct("<6xHQ")
-_MAX_PADDING = 1 << 14
 _SHT_NOTE = 7
 _ARCH_OPTION = re.compile(rb"-arch sm_(\d{2,3})([af]?)")
 _ONE_GPU_ONLY = 0x800  # In e_flags, up to ABI version 7.
@@ -31,7 +26,7 @@ def read_device_code(
     path: str, region: Region, kind: Format, reader: ImageReader, spool: Spool
 ) -> Binary:
     if kind is Format.FATBIN:
-        fatbins = list(_fatbins(region))
+        fatbins = list(fatbin.sequence(region))
     else:
         fatbins = [[_cubin(region) if kind is Format.CUBIN else ptx_entry(region, spool)]]
     modules: list[Module] = []
@@ -55,19 +50,6 @@ def read_device_code(
         kind=BinaryKind.DEVICE_CODE,
         has_device_code=bool(gaps or not total),
     )
-
-
-def _fatbins(region: Region) -> Iterator[list[fatbin.Entry]]:
-    """Several follow one another in a section that was copied out of a library."""
-    for _ in range(MAX_FATBINS):
-        yield fatbin.entries(region)
-        size = max(sum(_FATBIN_SIZES.unpack(region.head(_FATBIN_SIZES.size))), _FATBIN_SIZES.size)
-        padding = region.part(size, region.size - size).head(_MAX_PADDING)
-        size += len(padding) - len(padding.lstrip(b"\0"))
-        region = region.part(size, region.size - size)
-        if not region.size:
-            return
-    raise MalformedError(f"it holds more than {MAX_FATBINS:,} fatbins")
 
 
 def _cubin(region: Region) -> fatbin.Entry:

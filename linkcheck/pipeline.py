@@ -9,7 +9,6 @@ from linkcheck.model import census
 from linkcheck.model.binary import Binary, BinaryKind
 from linkcheck.model.coverage import Coverage, Gap
 from linkcheck.model.findings import Finding
-from linkcheck.model.pieces import Pieces
 from linkcheck.model.report import KernelCount, Report, Summary, Unreadable, VariableCount
 from linkcheck.model.targets import parse_driver, parse_target
 from linkcheck.policy.exit_status import DEFAULT_POLICY, Policy
@@ -17,6 +16,7 @@ from linkcheck.readers.inputs import read_inputs
 from linkcheck.readers.progress import Progress
 from linkcheck.readers.region import MalformedError, as_malformed
 from linkcheck.rules import RULES, no_device_code
+from linkcheck.rules.pieces import Pieces
 from linkcheck.rules.rule import Context, Rule
 
 

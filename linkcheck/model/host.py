@@ -82,10 +82,6 @@ class Symbols(Protocol):
     def exports(self) -> Mapping[str, Export]: ...
 
     @property
-    def weak_functions(self) -> Collection[int]:
-        """Their addresses. Unlike the rest, stripping removes this."""
-
-    @property
     def has_static_runtime(self) -> bool:
         """Whether a file that has modules registers them with a CUDA runtime of its own."""
 

@@ -14,6 +14,8 @@ from typing import IO, Generic, NoReturn, TypeVar
 
 Result = TypeVar("Result")
 
+_SPARE_DESCRIPTORS = 64
+
 
 class Workers(ExitStack, Generic[Result]):
     """They only save time. A task that one of them fails to deliver is done here."""
@@ -25,7 +27,7 @@ class Workers(ExitStack, Generic[Result]):
         self.callback(self._stop)
 
     def start(self, count: int) -> None:
-        for _ in range(count):
+        for _ in range(min(count, os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS)):
             with suppress(OSError):  # No room for another file or process.
                 self._fork()
 

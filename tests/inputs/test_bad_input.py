@@ -129,6 +129,17 @@ def test_a_module_that_damage_hides_is_a_gap(field, broken, tmp_path):
     )
 
 
+@pytest.mark.parametrize("has_code", [False, True])
+def test_a_fatbin_that_no_module_names_is_a_gap_if_it_has_code(has_code, nvcc, objects, tmp_path):
+    empty = [nvcc, samples.SM_80, "-fatbin", "-x", "cu", "main.cpp"]
+    stray = samples.device_code(nvcc, "fatbin") if has_code else samples.make(empty, "e.fatbin")
+    (tmp_path / "stray.s").write_text(f'.section .nv_fatbin, "a"\n.balign 8\n.incbin "{stray}"\n')
+    link = ["g++", "-shared", "-Wl,-z,noexecstack", "stray.s", *objects, "-o", "lib.so"]
+    subprocess.run(link, cwd=tmp_path, check=True)
+
+    assert linkcheck.inspect(tmp_path / "lib.so").coverage.is_complete != has_code
+
+
 def test_a_full_temporary_folder_is_named(objects, run_linkcheck):
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -257,4 +268,13 @@ def test_nesting(kind, broken, objects, tmp_path):
 
 
 def test_a_wheel_whose_inflation_cannot_be_bounded(broken, tmp_path):
-    assert "deflate" in reason(wheel(tmp_path / "p.whl", {"l.so": broken}, zipfile.ZIP_BZIP2))
+    assert "deflate" in reason(
+        wheel(tmp_path / "p.whl", {"a.py": b"", "l.so": broken}, zipfile.ZIP_BZIP2)
+    )
+
+
+def test_one_member_of_another_method_spares_the_others(broken, tmp_path):
+    with zipfile.ZipFile(path := wheel(tmp_path / "p.whl", {"l.so": broken}), "a") as file:
+        file.writestr("README", "text", zipfile.ZIP_BZIP2)
+
+    assert "deflate" in reason(path) and problems(linkcheck.inspect(path)) == BROKEN

@@ -22,6 +22,7 @@ CLUTTER = {
     "pkg/__init__.py": b"",
     "pkg/data.npz": b"PK\3\4",
     "libc.so": b"GROUP ( libc.so.6 )\n",
+    "libm.so": b"/* GNU ld script */ INPUT(libm.so.6)\n",
     "man8/ld.so.8": b".TH LD.SO 8\n",
     "libstored_link.so": b"libstored_link.so.1",
 }
@@ -71,12 +72,26 @@ def test_objects_are_never_pooled(pack, objects):
 
 
 @pytest.mark.parametrize("whole", ["lib.so", "lib.a"])
-def test_objects_are_no_gap_beside_what_they_are_linked_into(whole, pack, nvcc, fixed, tmp_path):
-    objects = samples.objects(nvcc, fixed=True)
-    joined = fixed if whole == "lib.so" else samples.archive(tmp_path / whole, *objects)
+def test_objects_are_no_gap_beside_what_they_are_linked_into(
+    whole, pack, objects, broken, tmp_path
+):
+    joined = broken if whole == "lib.so" else samples.archive(tmp_path / whole, *objects)
     report = linkcheck.inspect(pack({whole: joined, **{path.name: path for path in objects}})[0])
 
     assert report.coverage.files_checked == 3 and report.coverage.is_complete
+
+
+def test_a_library_of_one_object_does_not_speak_for_two(pack, objects):
+    half = samples.make(["g++", "-shared", objects[0]], "libhalf.so")
+    report = linkcheck.inspect(pack({"half.so": half, **{path.name: path for path in objects}})[0])
+
+    assert "judged apart" in report.coverage.gaps[0].message
+
+
+def test_objects_that_share_only_a_variable_are_no_gap(pack, nvcc):
+    path, _ = pack({path.name: path for path in samples.objects(nvcc, fixed=True)})
+
+    assert linkcheck.inspect(path).coverage.is_complete
 
 
 def test_cubins_that_were_found_are_not_held_to_a_target(pack, nvcc):
@@ -149,10 +164,10 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_library_inside_is_not_skipped(damage, pack, broken, fixed):
     content = DAMAGE[damage](broken.read_bytes())
-    path, prefix = pack({"bad.so": content, "good.so": fixed})
+    path, prefix = pack({"bad.so.1": content, "good.so": fixed})
     report = linkcheck.inspect(path)
 
-    assert [item.path for item in report.unreadable] == [f"{prefix}bad.so"]
+    assert [item.path for item in report.unreadable] == [f"{prefix}bad.so.1"]
     assert report.coverage.files_checked == 1
 
 

@@ -46,6 +46,7 @@ SAVED = {
     "long-licence": lambda text: b"/* Copyright { someone\n" * 2000 + b"*/\n" + text,
     "no-last-newline": bytes.rstrip,
     "from-nvrtc": lambda text: text + b"\0",
+    "preprocessed": lambda text: b'# 1 "add.ptx"\n' + text,
     "indented": lambda text: text.replace(b"\n.", b"\n\t."),
     "comment-in-header": lambda text: text.replace(b".target", b"/* for */ .target"),
     "old-header": lambda text: b"/*\n.version 6.0\n.target sm_50\n*/\n" + text,

@@ -124,11 +124,6 @@ class Symbols:
         return {}
 
     @property
-    def weak_functions(self) -> set[int]:
-        table = self._static[0]
-        return set(table["value"][table["info"] == _STB_WEAK << 4 | elf.STT_FUNC].tolist())
-
-    @property
     def is_stripped(self) -> bool:
         return not len(self._static[0])
 

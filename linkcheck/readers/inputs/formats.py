@@ -16,7 +16,7 @@ _ET_REL, _ET_EXEC, _ET_DYN = 1, 2, 3
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _COFF_OBJECT = (b"\x64\x86", b"\x64\xaa", b"\0\0\xff\xff")
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh")
-_LINKER_SCRIPT = re.compile(rb"(?m)^(?:INPUT|GROUP|OUTPUT_FORMAT|SEARCH_DIR)[ \t]*\(")
+_LINKER_SCRIPT = re.compile(rb"(?m)(?:^|\*/)[ \t]*(?:INPUT|GROUP|OUTPUT_FORMAT|SEARCH_DIR)[ \t]*\(")
 _PTX = re.compile(rb"(?m)(?:^|\xef\xbb\xbf|\*/)[ \t]*\.version[ \t]+\d")
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 INTERMEDIATE_SUFFIXES = (".a", ".o", ".cubin", ".fatbin", ".ptx")
@@ -101,7 +101,7 @@ def is_worth_a_look(name: str, head: bytes) -> bool:
             return has_binary_name and int.from_bytes(head[18:20], "little") in _HOSTS
         case Format.UNKNOWN if is_library and b"\0" not in head:
             # Neither a manual page, such as ld.so.8, nor a link that was stored as its target.
-            return name.endswith(".so") and not LIBRARY_NAME.search(decode(head))
+            return not (head.startswith((b".", b"'")) or LIBRARY_NAME.search(decode(head)))
     return kind.is_read or has_binary_name
 
 

@@ -182,7 +182,7 @@ class _Reader:
         if kind in (Format.WINDOWS, Format.MACH_O) and not formats.is_windows_cuda(head):
             self._foreign.append(f"{path} is {kind.value}")
         elif path.endswith(formats.INTERMEDIATE_SUFFIXES) and kind is not Format.LFS_POINTER:
-            self._with_cuda.append(path)
+            self._with_cuda += [] if kind is Format.EMPTY else [path]
             gaps = (Gap(path, kind.value, is_total=True),)
             yield (Binary(path, "unknown", gaps=gaps, kind=BinaryKind.OBJECTS, was_named=False),)
         else:

@@ -40,12 +40,11 @@ class Wheel:
         self._limit = min(MAX_INFLATED_BYTES, _ALWAYS_ALLOWED_BYTES + MAX_RATIO * region.size)
 
     def members(self) -> list[zipfile.ZipInfo]:
-        """Those that are worth a look, and those that cannot be looked at."""
+        """Those that are worth a look, and enough of those that cannot be looked at to say so."""
         files = [member for member in self._zip.infolist() if not member.filename.endswith("/")]
-        # zipfile cannot bound the memory that the other methods take.
-        if any(member.compress_type not in _METHODS for member in files):
-            raise MalformedError("compressed with a method other than deflate; unpack it first")
-        found = [member for member in files if self._is_worth_a_look(member)]
+        closed = [member for member in files if member.compress_type not in _METHODS]
+        found = [m for m in files if m.compress_type in _METHODS and self._is_worth_a_look(m)]
+        found += [m for m in closed if formats.is_worth_a_look(m.filename, b"")] or closed[:1]
         # zipfile never inflates a member past the size that it declares.
         self._outermost._inflated += sum(member.file_size for member in found)
         if (total := self._outermost._inflated) > (limit := self._outermost._limit):
@@ -68,6 +67,9 @@ class Wheel:
 
     @contextmanager
     def _open(self, member: zipfile.ZipInfo) -> Iterator[Any]:
+        # zipfile cannot bound the memory that the other methods take.
+        if member.compress_type not in _METHODS:
+            raise MalformedError("compressed with a method other than deflate; unpack it first")
         if member.flag_bits & 1:
             raise MalformedError("encrypted; unpack it first")
         with _zip_errors(), self._zip.open(member) as stream:

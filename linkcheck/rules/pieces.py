@@ -1,9 +1,9 @@
 """Objects, archives and bare device code that were judged apart from what they will be part of."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import PurePath
 
 from linkcheck.errors import LinkcheckError
 from linkcheck.model import names
@@ -85,4 +85,4 @@ def _weak_ways(binary: Binary, copy: Copy) -> Iterator[str]:
 
 def _identity(module: Module) -> int:
     """The same for an object and for its copy in an archive."""
-    return hash((module.source, PurePath(module.object_file or "").name, module.kernels))
+    return hash((module.source, re.split("[/!]", module.object_file or "")[-1], module.kernels))

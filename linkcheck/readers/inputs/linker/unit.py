@@ -82,14 +82,14 @@ class Unit:
     def globals(self) -> Iterator[Global]:
         binding = self.symbols["info"] >> 4
         chosen = np.flatnonzero(binding != elf.STB_LOCAL)
-        for number, name, area, kind in zip(
+        for number, name, is_defined, is_strong in zip(
             chosen.tolist(),
             self.symbols["name"][chosen].tolist(),
-            self.areas[self.homes[chosen]].tolist(),
-            binding[chosen].tolist(),
+            (self.areas[self.homes[chosen]] != Area.NONE).tolist(),
+            (binding[chosen] == elf.STB_GLOBAL).tolist(),
             strict=True,
         ):
-            yield Global(number, self.names[name], area != Area.NONE, kind == elf.STB_GLOBAL)
+            yield Global(number, self.names[name], is_defined, is_strong)
 
     def contents(self) -> Iterator[tuple[int, Region]]:
         """The sections that have bytes to copy."""
@@ -101,15 +101,16 @@ class Unit:
 
     def relocations(self) -> tuple[Table, Table]:
         """Those of the host sections that are kept, and the section that each applies to."""
-        sections, tables, targets, size = self.elf.sections, [np.zeros(0, elf.RELA)], [0], 0
-        for index in self.elf.of_type(elf.SHT_RELA):
-            target = int(sections["info"][index])
-            if target < len(sections) and Area.NONE < self.areas[target] < Area.BSS:
-                tables.append(self.elf.relocations(index))
-                targets.append(target)
-                if (size := size + tables[-1].nbytes) > self.region.size:
-                    raise MalformedError("its tables of relocations overlap")
-        table, owners = np.concatenate(tables), np.repeat(targets, [len(t) for t in tables])
+        sections = self.elf.sections
+        lists = sections[(sections["type"] == elf.SHT_RELA) & (sections["info"] < len(sections))]
+        areas = self.areas[lists["info"]]
+        lists = lists[(areas > Area.NONE) & (areas < Area.BSS)]
+        counts = lists["size"] // elf.RELA.itemsize
+        if lists["size"].sum(dtype=np.float64) > self.region.size or (counts < 0).any():
+            raise MalformedError("its tables of relocations overlap")
+        spans = zip(lists["offset"].tolist(), (counts * elf.RELA.itemsize).tolist(), strict=True)
+        table = np.frombuffer(b"".join(self.region.read(*span) for span in spans), elf.RELA)
+        owners = np.repeat(lists["info"], counts)
         is_inside = (table["offset"] >= 0) & (table["offset"] < sections["size"][owners])
         if not (is_inside & (table["symbol"] < len(self.symbols))).all():
             raise MalformedError("a relocation is corrupt")

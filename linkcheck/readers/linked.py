@@ -1,43 +1,25 @@
 """A shared library or executable: joins its device code to what its host code registers."""
 
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, BinaryKind, Linkage, Module
 from linkcheck.model.coverage import Gap
 from linkcheck.model.device import Image
 from linkcheck.model.wording import count, some
-from linkcheck.readers.device import fatbin
 from linkcheck.readers.device.digests import Repeated
 from linkcheck.readers.device.images import ImageReader
 from linkcheck.readers.device_lto import without_ir
 from linkcheck.readers.host.code import LinkedCode
 from linkcheck.readers.host.file import HostFile
 from linkcheck.readers.host.registrations import Registered
-from linkcheck.readers.region import MalformedError, Region
+from linkcheck.readers.region import Region
+from linkcheck.readers.wrappers import Wrapper, find_wrappers, stray_bytes
 
 NO_DEVICE_CODE = "it has no CUDA device code"
-MAX_IMAGES = 200_000  # In one file.
-
-_WRAPPER = struct.Struct("<II16x")
-_WRAPPER_MAGIC = 0x466243B1
-_DEVICE_LINKED_VERSION = 2
-_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
-
-
-class _Wrapper(NamedTuple):
-    """What host code hands to the runtime for one module."""
-
-    address: int
-    version: int
-    entries: Sequence[fatbin.Entry]
-    extent: range | None = None
-    problem: str | None = None
 
 
 def read_linked(
@@ -46,11 +28,7 @@ def read_linked(
     """`object_at` names the object file that a wrapper came from."""
     file = HostFile(region)
     kind = BinaryKind.EXECUTABLE if file.elf.is_executable else BinaryKind.SHARED_LIBRARY
-    wrappers, total_images = [], 0
-    for wrapper in _wrappers(file):
-        wrappers.append(wrapper)
-        if (total_images := total_images + max(len(wrapper.entries), 1)) > MAX_IMAGES:
-            raise MalformedError(f"it has more than {MAX_IMAGES:,} device images")
+    wrappers = find_wrappers(file)
     if not wrappers:
         reason = _why_no_modules(file)
         gap, host = Gap(path, reason, is_total=True), LinkedCode(file, set())
@@ -74,11 +52,8 @@ def read_linked(
     broken = [(m, w.problem) for m, w in zip(modules, wrappers, strict=True) if w.problem]
     gaps = [Gap(path, f"{module.label} was not read: {problem}") for module, problem in broken]
     gaps += image_gaps(path, modules)
-    strays = [] if broken else [h for h in _holes(file, wrappers) if _has_code(h, reader)]
-    if unread := sum(hole.size for hole in strays):
-        gaps.append(
-            Gap(path, f"{unread:,} bytes of its device code are in no module that was read")
-        )
+    if not broken and (stray := stray_bytes(file, wrappers, reader)):
+        gaps.append(Gap(path, f"{stray:,} bytes of its device code are in no module that was read"))
     total = nothing_to_check(path, modules, gaps)
     has_device_code = bool(gaps or not total)
     gaps += [*_registration_gaps(path, modules, code), *total] if has_device_code else total
@@ -95,47 +70,6 @@ def nothing_to_check(path: str, modules: Sequence[Module], gaps: Sequence[Gap]) 
     return [Gap(path, "none of its device code was decoded" if gaps else empty, is_total=True)]
 
 
-def _wrappers(file: HostFile) -> Iterator[_Wrapper]:
-    for section in file.sections_named(".nvFatBinSegment"):
-        address = section.start
-        while address + _WRAPPER.size <= section.stop:
-            magic, version = _WRAPPER.unpack(file.at(address).read(0, _WRAPPER.size))
-            if not (magic or version):
-                address += 8  # Padding.
-                continue
-            try:
-                if magic != _WRAPPER_MAGIC:
-                    raise MalformedError("its wrapper has the wrong magic number")
-                target = file.pointer(address + 8)
-                region = file.at(target if isinstance(target, int) else -1)
-                yield _Wrapper(address, version, fatbin.entries(region), fatbin.extent(region))
-            except MalformedError as error:
-                yield _Wrapper(address, version, (), problem=str(error))
-            address += _WRAPPER.size
-
-
-def _holes(file: HostFile, wrappers: Sequence[_Wrapper]) -> Iterator[Region]:
-    """A module whose wrapper is damaged, or code that the file loads itself, leaves one."""
-    read = sorted({(w.extent.start, w.extent.stop) for w in wrappers if w.extent})
-    for addresses in filter(None, file.sections_named(*_FATBIN_SECTIONS)):
-        section = file.at(addresses.start).part(0, len(addresses))
-        position, end = section.start, section.start + section.size
-        for start, stop in [*read, (end, end)]:
-            if position < start <= end:
-                yield section.part(position - section.start, start - position)
-            position = max(position, stop)
-
-
-def _has_code(hole: Region, reader: ImageReader) -> bool:
-    """Most are padding, or the empty fatbin of a device link that had nothing to do."""
-    try:
-        fatbins = list(fatbin.sequence(hole))
-        images = chain(*reader.read(fatbins, hole.size)) if fatbins else ()
-    except MalformedError:
-        return True
-    return any(image.kernels or image.variables or image.problem for image in images)
-
-
 def _why_no_modules(file: HostFile) -> str:
     if not len(file.elf.sections):
         return "it has no section headers, so its CUDA code cannot be located"
@@ -144,9 +78,9 @@ def _why_no_modules(file: HostFile) -> str:
     return NO_DEVICE_CODE
 
 
-def _module(number: int, wrapper: _Wrapper, images: tuple[Image, ...], code: LinkedCode) -> Module:
+def _module(number: int, wrapper: Wrapper, images: tuple[Image, ...], code: LinkedCode) -> Module:
     registered = code.registered.get(wrapper.address, Registered())
-    if wrapper.version == _DEVICE_LINKED_VERSION:
+    if wrapper.is_device_linked:
         return Module(
             number,
             "the device link",

@@ -1,6 +1,6 @@
 """Shares out numbered tasks between this process and forked copies of it.
 
-Threads would spend a third of their time passing the interpreter's lock to and fro.
+Threads are slower here: they pass the interpreter's lock to and fro at every call to NumPy.
 """
 
 import gc

@@ -3,14 +3,14 @@
 import sys
 from pathlib import Path
 
-from linkcheck.readers import linked
 from linkcheck.readers.device.fatbin import Inflater
 from linkcheck.readers.host.file import HostFile
 from linkcheck.readers.region import Region
 from linkcheck.readers.workers import Workers
+from linkcheck.readers.wrappers import find_wrappers
 
 with (path := Path(sys.argv[1])).open("rb") as file:
-    wrappers = linked._wrappers(HostFile(Region(file.fileno(), 0, path.stat().st_size)))
+    wrappers = find_wrappers(HostFile(Region(file.fileno(), 0, path.stat().st_size)))
     entries = sorted((e for w in wrappers for e in w.entries), key=lambda entry: -entry.size)
     inflater = Inflater()
     with Workers(lambda n: len(inflater.inflate(entries[n])), len(entries)) as workers:

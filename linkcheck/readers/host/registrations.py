@@ -40,7 +40,7 @@ class RegistrationWalk:
         # With link-time optimisation an initializer may only call the function that registers.
         # Looking there is needed only while a module is unaccounted for.
         functions, seen = list(dict.fromkeys(self._file.initializers())), set[int]()
-        for _ in range(_MAX_DEPTH):
+        for _ in range(_MAX_DEPTH if wrappers else 0):
             seen.update(functions)
             callees = {call.target for entry in functions for call in self._walk(entry, {}, 0)}
             if not any(self._is_unaccounted(wrapper) for wrapper in wrappers):

@@ -54,4 +54,15 @@ class StripCursor {
   unsigned steps_[Slab<T>::kRows];
 };
 
+// Only a ragged matrix, whose width is no multiple of a tile's, needs a division before its loads.
+// That would cost a small matrix a twentieth of its time.
+template <class T, bool kRagged>
+__device__ auto strip_cursor(int rows, int cols, unsigned first_strip_row) {
+  if constexpr (kRagged) {
+    return StripCursor<T>(rows, cols, first_strip_row);
+  } else {
+    return Cursor<T>({as_strip({0, 0, rows, cols}), int(first_strip_row), 0}, kTileSize, kTileSize);
+  }
+}
+
 }  // namespace mxfp8

@@ -9,11 +9,11 @@
 namespace mxfp8 {
 
 // One matrix, rowwise.
-template <class T>
+template <class T, bool kRagged>
 static __global__ void __launch_bounds__(kThreads)
     cast_strip(const T* input, int rows, int cols, const __grid_constant__ mxfp8_tensor output) {
   const unsigned first_row = blockIdx.x * kSlabRows;
-  const StripCursor<T> cursor(rows, cols, first_row);
+  const auto cursor = strip_cursor<T, kRagged>(rows, cols, first_row);
   const Slab<T> values = load_slab(input, cursor, 0);
   uint32_t scale;
   with_fp8(output.dtype, [&](auto format) {
@@ -84,8 +84,9 @@ static bool try_cast(const QuantizeCall& call) {
     return try_kernel(call, cast_slab_line<T>, SlabLine<T>::count(shape), kThreads, shape, input,
                       output);
   }
-  return single && try_kernel(call, cast_strip<T>, count_tiles(shape) * kSlabsPerTile, kThreads,
-                              input, int(shape.rows), int(shape.cols), output);
+  const auto kernel = shape.cols % kTileSize ? cast_strip<T, true> : cast_strip<T, false>;
+  return single && try_kernel(call, kernel, count_tiles(shape) * kSlabsPerTile, kThreads, input,
+                              int(shape.rows), int(shape.cols), output);
 }
 
 bool try_fast_cast(const QuantizeCall& call) {

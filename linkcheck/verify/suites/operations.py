@@ -12,6 +12,7 @@ from linkcheck.verify.oracle.specs import GATED_ACTIVATIONS, Dequantize, Fusion,
 from linkcheck.verify.suites.common import FP8_TYPES, SMALL_GROUPS, TYPE_PAIRS, WIDE_TYPES, Entry
 from linkcheck.verify.suites.fusions import (
     CAST,
+    CAST_DBIAS,
     DRELU_DBIAS,
     DSILU,
     EXACT_ACTIVATIONS,
@@ -33,6 +34,10 @@ def single_tensor() -> Iterator[Entry]:
         yield Entry(Quantize(group=group, fusion=fusion, direction=next(directions)))
     for fusion, (dtype, fp8) in product(FUSIONS, TYPE_PAIRS):
         yield Entry(Quantize(group=single(161, 208), fusion=fusion, dtype=dtype, fp8=fp8))
+    # The taller the members, the more threads share the sum of one column.
+    for rows in (1025, 2049, 4097, 8193):
+        yield Entry(Quantize(group=single(rows, 528), fusion=CAST_DBIAS))
+    yield Entry(Quantize(group=varying_first([4224, 0, 128], 528), fusion=CAST_DBIAS))
     gradient_only = Fusion(Activation.IDENTITY, Pass.BACKWARD)
     yield Entry(Quantize(group=single(161, 208), fusion=gradient_only))
 

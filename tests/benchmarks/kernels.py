@@ -58,8 +58,8 @@ def main():
         if re.search(arguments.k, row.name):
             results["rows"].append(measure(row, library, ceiling))
             print(report.table_line(results["rows"][-1]), flush=True)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+            if arguments.json:  # After each row, so that an interrupted run keeps its figures.
+                arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     if arguments.chart:
         report.draw(results, arguments.chart)
 

@@ -69,6 +69,10 @@ def all_rows():
         for direction in (Direction.ROWWISE, Direction.BOTH):
             name = f"{dtype.name.lower()} cast {direction.name.lower()}"
             yield _quantize(name, is_charted=False, dtype=dtype, direction=direction)
+    yield _quantize("gelu both", False, activation=Activation.GELU, direction=Direction.BOTH)
+    mode = ShapeMode.VARYING_FIRST_DIM
+    experts = {"mode": mode, "members": group_members(mode, 64)}
+    yield _quantize("group x64 + dbias", False, dbias=True, **experts, **backward)
     tokens = [256, 0, 96, 48, 0, 32, 24, 0, 16, 12, 8, 0, 8, 4, 4, 0, 2, 1, 1, 0] + [0] * 44
     yield _quantize(
         "skewed experts, 13 of 64 busy, both",

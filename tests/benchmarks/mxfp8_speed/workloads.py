@@ -118,6 +118,8 @@ def quantize(
         if len(members) > 1:
             looped = torch.compile(function, dynamic=len(set(members)) > 1)
             peers[f"{name}, loop"] = over(members, inputs, looped)
+            if dbias:
+                continue
         # Where blocks do not depend on the members' bounds, a peer can ignore them.
         if not mode.varies_width or direction is Direction.ROWWISE:
             cols = SIDE if mode.varies_width else shape.cols

@@ -18,7 +18,7 @@ _MAX_LINES = 4
 _MAX_LOCATIONS = 3  # Each may cost reading an image again.
 _MAX_ARGUMENTS = 40  # Characters of template arguments that are worth showing.
 _CLONE = re.compile(r"(?:\.(?:part|constprop|isra|cold|lto_priv|llvm)(?:\.\d+)?)+$")
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
+_INNERMOST_BRACKETS = re.compile(r"<[^<>]*+>|\([^()]*+\)")
 
 
 def bare_name(symbol: str) -> str:

@@ -1,7 +1,7 @@
 """The private variables that have several copies, and the kernels that use each copy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
@@ -20,12 +20,14 @@ class Use(NamedTuple):
     is_certain: bool = True
 
 
-def duplicated_state(binary: Binary) -> Iterator[tuple[str, list[Copy]]]:
+@per_binary
+def duplicated_state(binary: Binary) -> Sequence[tuple[str, list[Copy]]]:
     """Each private variable with several copies that the program could change, by stable name."""
-    for symbol, copies in sorted(binary.private_variables.items()):
-        mutable = [copy for copy in copies if not copy.is_read_only]
-        if len(mutable) > 1:
-            yield symbol, mutable
+    mutable = (
+        (symbol, [copy for copy in copies if not copy.is_read_only])
+        for symbol, copies in sorted(binary.private_variables.items())
+    )
+    return [(symbol, copies) for symbol, copies in mutable if len(copies) > 1]
 
 
 @per_binary

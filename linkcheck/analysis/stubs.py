@@ -161,9 +161,9 @@ def _stubs_in_every_image(module: Module) -> dict[str, Stub]:
     if module.is_unread or any(image.problem and not image.kernels for image in module.images):
         return {}  # An image that could not be read may hold the bodies. It is a gap already.
     by_image = {image: _stubs(image) for image in module.images}
+    with_a_body = (image.kernels.difference(own) for image, own in by_image.items())
     found = {}
-    for kernel in set[str]().union(*by_image.values()):
-        stubs = {own.get(kernel) for image, own in by_image.items() if kernel in image.kernels}
-        if None not in stubs:
-            found[kernel] = next(stub for stub in Stub if stub in stubs)
+    for kernel in set[str]().union(*by_image.values()).difference(*with_a_body):
+        stubs = {own.get(kernel) for own in by_image.values()}
+        found[kernel] = next(stub for stub in Stub if stub in stubs)
     return found

@@ -2,9 +2,10 @@
 
 import re
 import struct
+import sys
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
@@ -102,9 +103,10 @@ def _slice(data: memoryview, offset: int, size: int) -> memoryview:
 
 
 class Cubin:
-    def __init__(self, data: bytes | memoryview, sm: int) -> None:
+    def __init__(self, data: bytes | memoryview, sm: int, likely: Sequence[str] = ()) -> None:
+        """`likely` is a guess at the names of its `kernels`, which saves time if it is right."""
         self.data = memoryview(data)
-        self.sm = sm
+        self.sm, self._likely = sm, likely
         self._read = partial(_slice, self.data)  # A method would tie the buffer into a cycle.
         header = _Header(*_HEADER.unpack(self._read(0, _HEADER.size)))
         self._version = header.version
@@ -149,10 +151,9 @@ class Cubin:
     def _functions(self, wanted: Table) -> dict[str, int]:
         is_function = self._symbols["info"] & elf.TYPE_MASK == elf.STT_FUNC
         chosen = wanted & is_function & (self._defined_in != 0)
-        return dict(zip(self._named(chosen), self._defined_in[chosen].tolist(), strict=True))
-
-    def _named(self, symbols: Table) -> list[str]:
-        return self._names.interned(self._symbols["name"][symbols])
+        offsets, names = self._symbols["name"][chosen], self._likely
+        names = names if self._names.are(offsets, names) else self._names.interned(offsets)
+        return dict(zip(names, self._defined_in[chosen].tolist(), strict=True))
 
     def section_named(self, name: str) -> int:
         """The index of a section that belongs to no function and is not loaded, or 0."""
@@ -190,15 +191,19 @@ class Cubin:
         if symbols not in self._externs:
             if max(symbols, default=0) >= len(self._symbols):
                 raise MalformedError("a function of the cubin calls a symbol that does not exist")
-            self._externs[symbols] = frozenset(self._named(np.array(symbols, np.int64)))
+            offsets = self._symbols["name"][list(symbols)].tolist()
+            self._externs[symbols] = frozenset(map(self._names.__getitem__, offsets))
         return self._externs[symbols]
 
-    def small_functions(self, limit: int) -> dict[int, bytes]:
-        """The code of those that have up to `limit` bytes of it."""
+    def small_functions(self, limit: int) -> Mapping[bytes, list[int]]:
+        """Those of up to `limit` bytes, by their code. Thousands may have the same."""
         offsets, sizes = self.elf.sections["offset"], self.elf.sections["size"]
         small = (self.is_code & (sizes <= limit)).nonzero()[0]
         places = zip(small.tolist(), offsets[small].tolist(), sizes[small].tolist(), strict=True)
-        return {at: self.data[offset : offset + size].tobytes() for at, offset, size in places}
+        found, data = defaultdict(list), self.data
+        for at, offset, size in places:
+            found[data[offset : offset + size].tobytes()].append(at)
+        return found
 
     def references(self, section: int, function: int) -> list[int]:
         """The offsets in a section of debugging data that hold the function's address."""
@@ -250,19 +255,17 @@ class Cubin:
         chosen = np.flatnonzero(is_object & (self._defined_in != 0))
         if not len(chosen):
             return {}
-        sections = self._defined_in[chosen].tolist()
-        section_names = {section: self.elf.name(section) for section in set(sections)}
-        starts = self.elf.sections["offset"][sections].tolist()
+        sections, rows = self._defined_in[chosen].tolist(), self._symbols[chosen].tolist()
+        homes = {at: (self.elf.name(at), *self.elf.extent(at)) for at in set(sections)}
         found = {}
-        rows = self._symbols[chosen].tolist()
-        columns = zip(chosen.tolist(), self._named(chosen), sections, starts, rows, strict=True)
-        for index, name, section, start, (_, info, other, _, offset, size) in columns:
-            if space := _SPACES.get(section_names[section]):
-                is_zeroed = section_names[section] == ".nv.global"
-                contents = 0 if is_zeroed else _digest(self._read(start + offset, size))
+        for index, section, row in zip(chosen.tolist(), sections, rows, strict=True):
+            (name_at, info, other, _, offset, size), (home, start, room) = row, homes[section]
+            if space := _SPACES.get(home):
+                name = sys.intern(self._names[name_at])
+                contents = 0 if home == ".nv.global" else _digest(self._read(start + offset, size))
                 space = Space.MANAGED if other & _STO_MANAGED else space
                 is_local = info >> elf.BINDING_SHIFT == elf.STB_LOCAL
-                is_cut_off = offset + size > int(self.elf.sections["size"][section])
+                is_cut_off = offset + size > room
                 variable = Variable(name, size, space, not contents, is_local, contents, is_cut_off)
                 found[index] = Placed(variable, section, offset)
         return found

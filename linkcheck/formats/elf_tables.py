@@ -6,13 +6,13 @@ them, and its cubins and objects have as many sections.
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from linkcheck.formats.region import MalformedError, decode
+from linkcheck.formats.region import UNDECODABLE, MalformedError, decode
 from linkcheck.formats.tables import Table, among
 
 MAGIC = b"\x7fELF"
@@ -66,9 +66,18 @@ class Strings:
                 raise MalformedError("a name lies outside its string table")
             if (size := size + end - start) > self._allowance:
                 break
-            found.append(sys.intern(decode(data[start:end])))
+            found.append(sys.intern(data[start:end].decode("utf-8", UNDECODABLE)))
         self._spend(size)
         return found
+
+    def are(self, offsets: Table, names: Sequence[str]) -> bool:
+        """Whether these names are there, which is several times as fast as reading them."""
+        if len(offsets) != len(names):
+            return False
+        ends = offsets + 1 + np.fromiter(map(len, names), np.int64)
+        places, data = zip(offsets.tolist(), ends.tolist(), strict=True), self._data
+        found = [data[start:end] for start, end in places]
+        return b"".join(found) == "\0".join([*names, ""]).encode()
 
     def _spend(self, size: int) -> None:
         self._allowance -= size
@@ -126,8 +135,12 @@ class SectionTable:
         return found
 
     def data(self, index: int) -> bytes | memoryview:
+        return self.read(*self.extent(index))
+
+    def extent(self, index: int) -> tuple[int, int]:
+        """Its offset and size."""
         _, _, _, _, offset, size, *_ = self.section(index).item()
-        return self.read(offset, size)
+        return offset, size
 
     def symbols(self) -> tuple[Table, Strings]:
         for index in self.of_type(SHT_SYMTAB):

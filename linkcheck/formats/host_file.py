@@ -26,6 +26,13 @@ def _extent(parts: list[range]) -> range:
     return range(min((p.start for p in parts), default=0), max((p.stop for p in parts), default=0))
 
 
+def _holding(parts: list[range], address: int) -> range | None:
+    for part in parts:
+        if part.start <= address < part.stop:
+            return part
+    return None
+
+
 class HostFile:
     def __init__(self, elf: Elf) -> None:
         self.elf, self._region = elf, elf.region
@@ -37,6 +44,11 @@ class HostFile:
             (segment.addresses.start, elf.region.part(segment.offset, segment.file_size))
             for segment in self.elf.segments
             if segment.type == "PT_LOAD"
+        ]
+        # The same as plain numbers, for `peek`: the first address, the end, and the way to offsets.
+        self._spans = [
+            (first, first + part.size, part.start - elf.region.start - first)
+            for first, part in self._loaded
         ]
         self.code = [s.addresses for s in self._sections if s.flags & SHF_EXECINSTR]
         self.loaded = [section.addresses for section in self._sections]
@@ -53,10 +65,10 @@ class HostFile:
         return [section.addresses for section in self._sections if section.name in names]
 
     def is_code(self, address: Value) -> bool:
-        return isinstance(address, int) and any(s.start <= address < s.stop for s in self.code)
+        return isinstance(address, int) and _holding(self.code, address) is not None
 
     def is_read_only(self, address: int) -> bool:
-        return any(part.start <= address < part.stop for part in self._read_only)
+        return _holding(self._read_only, address) is not None
 
     def at(self, address: int) -> Region:
         """The file from `address` to the end of its segment."""
@@ -67,10 +79,10 @@ class HostFile:
 
     def peek(self, address: int, size: int) -> bytes:
         """Up to `size` bytes, which is at most a PAGE. Fewer where the file holds no more."""
-        for first, segment in self._loaded:
-            if 0 <= (skip := address - first) < segment.size:
-                page, start = divmod(segment.start - self._region.start + skip, PAGE)
-                return self._page(page)[start : start + min(size, segment.size - skip)]
+        for first, end, shift in self._spans:
+            if first <= address < end:
+                page, start = divmod(address + shift, PAGE)
+                return self._page(page)[start : start + min(size, end - address)]
         return b""
 
     def _read_page(self, page: int) -> bytes:
@@ -101,7 +113,7 @@ class HostFile:
 
     def load(self, address: int, size: int) -> Value:
         """What code reads at `address`, whenever it runs."""
-        if not (self.is_read_only(address) or any(address in s for s in self._got_plt)):
+        if not (self.is_read_only(address) or _holding(self._got_plt, address)):
             return Symbolic(CONTENT, address) if size == 8 else None
         if size == 8:
             return self.pointer(address)
@@ -177,7 +189,7 @@ class HostFile:
         """From the start of the function to the start of the next. Stripping keeps these."""
         starts = self.function_starts
         index = bisect_right(starts, address)
-        section = next((s for s in self.code if s.start <= address < s.stop), None)
+        section = _holding(self.code, address)
         if index == 0 or section is None or starts[index - 1] < section.start:
             return None
         end = starts[index] if index < len(starts) else section.stop

@@ -11,6 +11,7 @@ from typing import Any, SupportsIndex, cast
 from linkcheck.errors import LinkcheckError
 
 CHUNK_BYTES = 1 << 20
+UNDECODABLE = "backslashreplace"  # Bytes of a name that are not UTF-8 are kept, as escapes.
 UNFORESEEN = "corrupt in a way that linkcheck does not foresee"
 
 
@@ -42,8 +43,8 @@ def about(subject: str) -> Iterator[None]:
 
 
 def decode(raw: bytes | memoryview) -> str:
-    """A name from a file. Bytes that are not UTF-8 are kept, as visible escapes."""
-    return str(raw, "utf-8", "backslashreplace")
+    """A name from a file."""
+    return str(raw, "utf-8", UNDECODABLE)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """A host file's symbols: the dynamic ones, which stripping keeps, and those that it removes."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Symbols:
     def __init__(self, file: Elf) -> None:
         self._file = file
         self._dynamic, self._dynamic_names = file.symbols("SHT_DYNSYM")
+        self.function = cache(self._function)
 
     @cached_property
     def _static(self) -> tuple[Table, elf.Strings]:
@@ -48,7 +50,7 @@ class Symbols:
         """A dynamic symbol's name, and its address if this file defines it."""
         if index >= len(self._dynamic):
             raise MalformedError("a relocation names a symbol that does not exist")
-        name, _, _, section, value, _ = self._dynamic[index].item()
+        name, _, _, section, value, _ = self._dynamic.item(index)
         return self._dynamic_names[name], value if section else None
 
     def dynamic_rows(self, indices: Table) -> Table:
@@ -122,7 +124,7 @@ class Symbols:
                     found.add(address)
         return found
 
-    def function(self, address: int) -> Function:
+    def _function(self, address: int) -> Function:
         """For an address in data, it has the name and binding of the object there."""
         if (found := self._last_symbol(address)) and address in found.extent:
             return Function(address, found.name, found.binding)
@@ -146,37 +148,37 @@ class Symbols:
     def _last_symbol(self, address: int) -> _Defined | None:
         """The last function or object that starts at or before the address."""
         starts, indices = self._by_address
-        if not (position := int(starts.searchsorted(address, "right"))):
+        if not (position := bisect_right(starts, address)):
             return None
-        return self._defined(int(indices[starts.searchsorted(starts[position - 1])]))
+        return self._defined(indices[bisect_left(starts, starts[position - 1])])
 
     def strong_names(self, address: int) -> set[str]:
         starts, indices = self._by_address
-        first, last = starts.searchsorted([address, address + 1])
-        here = map(self._defined, indices[first:last].tolist())
+        first, last = bisect_left(starts, address), bisect_right(starts, address)
+        here = map(self._defined, indices[first:last])
         return {symbol.name for symbol in here if symbol.binding is Binding.STRONG}
 
     def _defined(self, index: int) -> _Defined:
         table, names = self._dynamic, self._dynamic_names
         if index >= len(table):
             index, (table, names) = index - len(table), self._static
-        offset, info, start, size = table[["name", "info", "value", "size"]][index].item()
+        offset, info, _, _, start, size = table.item(index)
         binding = _BINDINGS.get(info >> elf.BINDING_SHIFT, Binding.UNKNOWN)
         return _Defined(names[offset], binding, range(start, start + max(size, 1)))
 
     @cached_property
-    def _by_address(self) -> tuple[Table, Table]:
+    def _by_address(self) -> tuple[memoryview, memoryview]:
         """Addresses in order, and their indices in the two tables joined, dynamic symbols first."""
         rows = np.concatenate([self._dynamic, self._static[0]])
         is_wanted = _is_a(rows, elf.STT_FUNC) | _is_a(rows, elf.STT_OBJECT)
         indices = np.flatnonzero(is_wanted & (rows["section"] != 0))
         starts = rows["value"][indices].astype(np.int64)
         order = np.argsort(starts, kind="stable")
-        return starts[order], indices[order]
+        return starts[order].data, indices[order].data
 
     def addresses(self) -> list[int]:
         """Of every function and object that has a symbol."""
-        return list(self._by_address[0].tolist())
+        return list(self._by_address[0])
 
     def function_address(self, name: str) -> int | None:
         return self._c_functions.get(name)

@@ -16,7 +16,7 @@ _SIGN_BIT = -1 << 63
 
 def table(addresses: Iterable[int]) -> Table:
     """A corrupt address may come unsigned from the interpreter, or negative from another table."""
-    return np.fromiter((int(a) & MASK for a in addresses), np.uint64).astype(np.int64)
+    return np.array([int(a) & MASK for a in addresses], np.uint64).view(np.int64)
 
 
 def distinct(numbers: Table) -> Table:

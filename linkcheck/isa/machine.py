@@ -14,7 +14,16 @@ from typing import NamedTuple, Protocol, Self
 from linkcheck.formats.host_file import HostFile
 from linkcheck.formats.region import MalformedError
 from linkcheck.formats.tables import Table
-from linkcheck.model.values import RESULT, STACK, Symbolic, Value, add, neighbours, truncate
+from linkcheck.model.values import (
+    RESULT,
+    STACK,
+    Symbolic,
+    Value,
+    add,
+    neighbours,
+    new_tuple,
+    truncate,
+)
 
 MAX_INSTRUCTIONS = 2_000_000  # In one function.
 _SPARE_INSTRUCTIONS, _MAX_IN_ALL = 500_000, 50_000_000  # A file gets one more per byte of code.
@@ -29,7 +38,7 @@ class Call(NamedTuple):
 
     @property
     def result(self) -> Symbolic:
-        return Symbolic(RESULT, self.site)
+        return new_tuple(Symbolic, (RESULT, self.site, 0))
 
 
 class Store(NamedTuple):
@@ -140,7 +149,7 @@ class Path:
         return self._machine.file.load(address, size) if isinstance(address, int) else None
 
     def store(self, site: int, address: Value, size: int, value: Value) -> None:
-        self.trace.stores.append(Store(site, address, value))
+        self.trace.stores.append(new_tuple(Store, (site, address, value)))
         if address is None:
             return
         memory = self._memory
@@ -212,7 +221,7 @@ class Path:
         self.trace.results.append(self.registers[self._machine.isa.RESULT])
 
     def _record_call(self, site: int, target: Value) -> Call:
-        call = Call(site, target, self._machine.arguments(self.registers))
+        call = new_tuple(Call, (site, target, self._machine.arguments(self.registers)))
         self.trace.calls.append(call)
         return call
 

@@ -271,27 +271,29 @@ def after_jumps(file: HostFile, code: range) -> Iterator[int]:
 
 
 def last_constant(file: HostFile, site: int, argument: int) -> int | None:
-    start = site - SET_UP_BYTES
-    found = _last_constant_move(ARGUMENTS[argument]).match(file.peek(start, SET_UP_BYTES))
-    if not (found and found.lastgroup):
+    code = file.peek(start := site - SET_UP_BYTES, SET_UP_BYTES)
+    found = _constant_move(ARGUMENTS[argument]).search(code[::-1])
+    if not (found and (form := found.lastgroup)):
         return None
-    value = int.from_bytes(found[found.lastgroup], "little", signed=found.lastgroup == "relative")
-    loaded = file.load(start + found.end() + value, 8) if found.lastgroup == "relative" else value
+    value = int.from_bytes(found[form], "big", signed=form == "relative")
+    end = start + len(code) - found.start(form)
+    loaded = file.load(end + value, 8) if form == "relative" else value
     return loaded if isinstance(loaded, int) else None
 
 
 @cache
-def _last_constant_move(register: int) -> re.Pattern[bytes]:
+def _constant_move(register: int) -> re.Pattern[bytes]:
+    """For code in reverse. Each form starts with its opcode, which a search skips to quickly."""
     is_high, low = divmod(register, 8)
-    movabs = re.escape(bytes([_REX_W | is_high, _MOV_IMM32 + low]))
-    mov = re.escape(bytes([_REX_B] * is_high + [_MOV_IMM32 + low]))
-    load = re.escape(bytes([_REX_W | is_high << 2, _MOV_LOAD, low << 3 | _MODRM_RIP]))
-    forms = b"%s(?P<wide>.{8})|(?<!\\x48)%s(?P<narrow>...\\0)|%s(?P<relative>....)" % (
-        movabs,
-        mov,
-        load,
+    movabs = bytes([_MOV_IMM32 + low, _REX_W | is_high])
+    mov = bytes([_MOV_IMM32 + low] + [_REX_B] * is_high)
+    load = bytes([low << 3 | _MODRM_RIP, _MOV_LOAD, _REX_W | is_high << 2])
+    forms = (
+        rb"%s(?<=(?P<wide>.{8})..)" % re.escape(movabs),
+        rb"%s(?<=(?P<narrow>\0...).{%d})(?!\x48)" % (re.escape(mov), len(mov)),
+        rb"%s(?<=(?P<relative>....)...)" % re.escape(load),
     )
-    return re.compile(b".*(?:%s)" % forms, re.DOTALL)
+    return re.compile(b"|".join(forms), re.DOTALL)
 
 
 def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
@@ -340,14 +342,13 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
             chunk += bytes(12)
             code = np.frombuffer(chunk, np.uint8)
             words: Table = np.ndarray(len(chunk) - 3, "<i4", chunk, strides=(1,))
-            first = code[:size]
+            first, second = code[:size], code[1 : size + 1]
 
             at = np.flatnonzero(first & 0xFC == _CALL)
             far, short = at[code[at] <= _JMP], at[code[at] == _JMP_SHORT]
             yield Reference.CALL, start + far, start + far + 5 + words[far + 1]
             yield Reference.CALL, *_tail_calls(file, start + short, code[short + 1].view(np.int8))
-            at = np.flatnonzero(first == _ESCAPE)  # A conditional jump, as to a cold part.
-            at = at[code[at + 1] & 0xF0 == _JCC]
+            at = np.flatnonzero((first == _ESCAPE) & (second & 0xF0 == _JCC))  # As to a cold part.
             yield Reference.CALL, start + at, start + at + 6 + words[at + 2]
 
             at = np.flatnonzero(first == _MOV_IMM32 + RDX)
@@ -367,8 +368,7 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
             yield Reference.WORD, start + at[is_other], targets[is_other]
 
             # No other code model spends a 64-bit immediate on a number that fits in 32 bits.
-            at = np.flatnonzero(first & 0xFE == _REX_W)
-            at = at[code[at + 1] & 0xF8 == _MOV_IMM32]
+            at = np.flatnonzero((first & 0xFE == _REX_W) & (second & 0xF8 == _MOV_IMM32))
             at = at[words[at + 6] == words[at + 2] >> 31]
             yield Reference.FROM_TABLE, start + at, words[at + 2].astype(np.int64)
             if not file.is_position_independent:  # mov with the address as an immediate

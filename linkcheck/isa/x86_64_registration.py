@@ -7,6 +7,7 @@ and the call. Thousands differ only in their addresses, so one is decoded and th
 import re
 import struct
 from collections import deque
+from itertools import pairwise
 
 from linkcheck.formats.host_file import HostFile
 from linkcheck.isa.machine import Path, Step
@@ -31,13 +32,14 @@ def stepper(file: HostFile, step_one: Step) -> Step:
 
     def step(path: Path, address: int) -> int | None:
         code = file.peek(address, _MAX_SEQUENCE_BYTES)
+        bits = int.from_bytes(code, "little")
         for sequence in recent:
-            if sequence.execute(path, address, code):
-                return address + sequence.size
+            if bits & sequence.mask == sequence.fixed and sequence.size <= len(code):
+                return sequence.execute(path, address, code)
         # Most other code fails the match, which is far cheaper than building an empty sequence.
-        if _INSTRUCTION.match(code) and (new := _CallSequence(code)).execute(path, address, code):
+        if _INSTRUCTION.match(code) and (new := _CallSequence(code)).size:
             recent.appendleft(new)
-            return address + new.size
+            return new.execute(path, address, code)
         return step_one(path, address)
 
     return step
@@ -54,10 +56,11 @@ class _CallSequence:
             if not self._decode(found.lastgroup, found[0]):
                 break
             self.size = found.end()
-        starts = [0, *self._ends]
-        between = (f"{end - 4 - start}si" for start, end in zip(starts, self._ends, strict=False))
-        self._layout = struct.Struct(f"<{''.join(between)}{self.size - starts[-1]}s")
-        self._fixed = self._layout.unpack_from(code)[::2]  # All but the displacements.
+        layout = "".join(f"{end - 4 - start}xi" for start, end in pairwise([0, *self._ends]))
+        self._displacements = struct.Struct(f"<{layout}")
+        # Which bits are not those of a displacement, and what they are.
+        self.mask = (1 << 8 * self.size) - 1 - sum(0xFFFFFFFF << 8 * (e - 4) for e in self._ends)
+        self.fixed = int.from_bytes(code, "little") & self.mask
 
     def _decode(self, name: str | None, code: bytes) -> bool:
         if name == "push_0":
@@ -84,16 +87,12 @@ class _CallSequence:
                 self._ends.append(self.size + len(code))
         return True
 
-    def execute(self, path: Path, address: int, code: bytes) -> bool:
-        """Returns False, having done nothing, unless `code` starts with this sequence."""
-        if not 0 < self.size <= len(code):
-            return False
-        fields = self._layout.unpack_from(code)
-        if fields[::2] != self._fixed:
-            return False
+    def execute(self, path: Path, address: int, code: bytes) -> int:
+        """`code` starts with this sequence. Returns the address after it."""
         registers = path.registers
         values = [*registers, 0, 0xFFFFFFFF]
-        for end, displacement in zip(self._ends, fields[1::2], strict=False):
+        displacements = self._displacements.unpack_from(code)
+        for end, displacement in zip(self._ends, displacements, strict=True):
             values.append(address + end + displacement & MASK)
         for index in self._loads:
             values[index] = path.load(values[index], 8)
@@ -103,4 +102,4 @@ class _CallSequence:
             registers[RSP] = add(registers[RSP], -self._pushed)
         if self._is_call:
             path.call(address + self.size - 5, values[-1])
-        return True
+        return address + self.size

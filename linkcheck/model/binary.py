@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from linkcheck.model import names
@@ -105,8 +105,12 @@ class Module:
 
     def shares_a_gpu_with(self, other: "Module") -> bool:
         """Whether some GPU can run both modules, so that one's kernel can replace the other's."""
-        ours, theirs = self.architectures, other.architectures
-        return any(a.runs_on(sm := max(a.sm, b.sm)) and b.runs_on(sm) for a in ours for b in theirs)
+        return _have_a_gpu_in_common(self.architectures, other.architectures)
+
+
+@lru_cache(maxsize=256)
+def _have_a_gpu_in_common(ours: frozenset[Architecture], theirs: frozenset[Architecture]) -> bool:
+    return any(a.runs_on(sm := max(a.sm, b.sm)) and b.runs_on(sm) for a in ours for b in theirs)
 
 
 @dataclass(frozen=True, eq=False)

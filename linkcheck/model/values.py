@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 MASK = (1 << 64) - 1
-_new_tuple = tuple.__new__
+# For the interpreter's inner loop. A named tuple's own constructor takes twice as long.
+new_tuple = tuple.__new__
 
 
 class Symbolic(NamedTuple):
@@ -33,9 +34,8 @@ def add(left: Value, right: Value) -> Value:
     if not isinstance(right, int):
         return add(right, left) if right is not None and isinstance(left, int) else None
     if isinstance(left, tuple):
-        # Every push comes here, and the named tuple's own constructor takes twice as long.
         kind, key, offset = left
-        return _new_tuple(Symbolic, (kind, key, offset + right & MASK))
+        return new_tuple(Symbolic, (kind, key, offset + right & MASK))
     return left + right & MASK if right and left is not None else left
 
 

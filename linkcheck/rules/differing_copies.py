@@ -239,4 +239,5 @@ of `printf` and `assert` is not compared. Where the two modules lay out the kern
 subroutines differently, a difference in integer arithmetic alone can go unnoticed.
 """,
     ),
+    judges_singly=True,
 )

@@ -23,7 +23,7 @@ def empty_kernels(cubin: Cubin) -> dict[str, int]:
     else:
         limit = _MAX_BYTES_ON_SM_87 if cubin.sm == 87 else _MAX_BYTES
     small, sm, is_debug = cubin.small_functions(limit), cubin.sm, cubin.is_debug
-    empty = (at for at, code in small.items() if _only_returns(code, sm, is_debug))
+    empty = (at for code, same in small.items() if _only_returns(code, sm, is_debug) for at in same)
     return cubin.by_kernel({at: cubin.parameter_bytes(at) for at in empty})
 
 

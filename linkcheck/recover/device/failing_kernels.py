@@ -24,16 +24,17 @@ class _Outline(NamedTuple):
 def failing_kernels(cubin: Cubin) -> dict[str, Stub]:
     """Only those that have parameters."""
     stubs = {}
-    for section, code in cubin.small_functions(_MAX_BYTES).items():
+    for code, sections in cubin.small_functions(_MAX_BYTES).items():
         low_bytes = code[:: sass.SIZE]  # Of the opcodes. They rule out most kernels undecoded.
         if _TRAP_LOW not in low_bytes and _CALL_LOW not in low_bytes:
             continue
-        named = cubin.relocations.get(section, {}).values()
-        if any(isinstance(target, int) for target in named):  # It calls the cubin's own code.
-            continue
-        outline = _outline(code, cubin.sm) if cubin.parameter_bytes(section) else None
-        if outline and (stub := _stub(outline, cubin.externs(section))):
-            stubs[section] = stub
+        for section in filter(cubin.parameter_bytes, sections):
+            named = cubin.relocations.get(section)
+            if named and any(isinstance(target, int) for target in named.values()):
+                continue  # It calls the cubin's own code.
+            outline = _outline(code, cubin.sm)
+            if outline and (stub := _stub(outline, cubin.externs(section))):
+                stubs[section] = stub
     return cubin.by_kernel(stubs)
 
 

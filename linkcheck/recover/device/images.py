@@ -42,6 +42,7 @@ class ImageReader:
         self._jobs = jobs
         self._progress = progress or Progress()
         self._reopened: dict[Entry, Any] = {}
+        self._inflater = Inflater()  # Its buffer holds the one that was reopened.
 
     def read(self, fatbins: Fatbins, file_size: int) -> list[tuple[Image, ...]]:
         """An image that cannot be read comes back with its `problem`."""
@@ -59,10 +60,10 @@ class ImageReader:
                 f"its device code would inflate to {size >> 20:,} MiB,"
                 f" and the limit for a file of its size is {limit >> 20:,} MiB"
             )
-        batches, inflater = _batches(fatbins), Inflater()
+        batches, scanner = _batches(fatbins), _Scanner(repeated)
 
         def scan(batch: int) -> list[_Scan]:
-            return [_scan(entry, inflater, repeated) for entry in batches[batch]]
+            return list(map(scanner.scan, batches[batch]))
 
         def wait_for_images() -> list[tuple[Image, ...]]:
             entries = list(chain(*batches))
@@ -76,8 +77,8 @@ class ImageReader:
     def _reopen(self, entry: Entry) -> Any:
         """A costly question inflates its image again. Only the last is kept: ask image by image."""
         if entry not in self._reopened:
-            self._reopened.clear()  # First, so that two are never in memory at once.
-            self._reopened[entry] = _open(entry)
+            self._reopened.clear()  # First, since a failure overwrites it too.
+            self._reopened[entry] = _open(entry, self._inflater)
         return self._reopened[entry]
 
     def _with_code(self, entry: Entry, scan: _Scan) -> Image:
@@ -92,39 +93,46 @@ class ImageReader:
 
 def _batches(fatbins: Fatbins) -> list[list[Entry]]:
     """Neighbours stay together, so that a module's images share their names in memory. The
-    largest batch comes first, so that no job is left working alone at the end."""
+    largest module comes first, so that no job is left working alone at the end."""
     batches: list[list[Entry]] = []
-    for entry in chain(*fatbins):
+    for entry in chain(*sorted(fatbins, key=_cost, reverse=True)):
         # Images that were compressed together are inflated once, and so stay in one batch.
         if not batches or (not entry.offset and _cost(batches[-1]) >= _BATCH_COST):
             batches.append([])
         batches[-1].append(entry)
-    return sorted(batches, key=_cost, reverse=True)
+    return batches
 
 
 def _cost(entries: Sequence[Entry]) -> int:
     return sum(_IMAGE_OVERHEAD + min(entry.size, MAX_IMAGE_BYTES) for entry in entries)
 
 
-def _scan(entry: Entry, inflater: Inflater, repeated: Repeated) -> _Scan:
-    if entry.kind == Kind.IR:
-        problem = "link-time IR (-dlto), which is machine code only after the device link"
-        return _Scan(Image(entry.architecture, problem=problem, is_ir=True))
-    if entry.kind == Kind.TILE_IR:
-        return _Scan(Image(entry.architecture, problem="the IR of tile kernels is not decoded"))
-    try:
-        with as_malformed():
-            if entry.kind == Kind.PTX:
-                return _Scan(*ptx.read(inflater.inflate(entry), entry.architecture))
-            if entry.kind != Kind.CUBIN:
-                raise MalformedError("neither a cubin nor PTX")
-            cubin = Cubin(inflater.inflate(entry), entry.architecture.sm)
-            return _Scan(*cubin_code.read(cubin, entry.architecture, repeated))
-    except MalformedError as error:
-        return _Scan(Image(entry.architecture, problem=str(error)))
+class _Scanner:
+    def __init__(self, repeated: Repeated) -> None:
+        self._inflater, self._repeated = Inflater(), repeated
+        self._kernels: list[str] = []  # Of the last cubin. The next is mostly of the same module.
+
+    def scan(self, entry: Entry) -> _Scan:
+        architecture = entry.architecture
+        if entry.kind == Kind.IR:
+            problem = "link-time IR (-dlto), which is machine code only after the device link"
+            return _Scan(Image(architecture, problem=problem, is_ir=True))
+        if entry.kind == Kind.TILE_IR:
+            return _Scan(Image(architecture, problem="the IR of tile kernels is not decoded"))
+        try:
+            with as_malformed():
+                if entry.kind == Kind.PTX:
+                    return _Scan(*ptx.read(self._inflater.inflate(entry), architecture))
+                if entry.kind != Kind.CUBIN:
+                    raise MalformedError("neither a cubin nor PTX")
+                cubin = Cubin(self._inflater.inflate(entry), architecture.sm, self._kernels)
+                self._kernels = list(cubin.kernels)
+                return _Scan(*cubin_code.read(cubin, architecture, self._repeated))
+        except MalformedError as error:
+            return _Scan(Image(architecture, problem=str(error)))
 
 
 @as_malformed()
-def _open(entry: Entry) -> Any:
-    data = Inflater().inflate(entry)
+def _open(entry: Entry, inflater: Inflater) -> Any:
+    data = inflater.inflate(entry)
     return bytes(data) if entry.kind == Kind.PTX else Cubin(data, entry.architecture.sm)

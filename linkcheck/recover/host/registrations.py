@@ -84,13 +84,13 @@ class RegistrationWalk:
         others = []
         for call in self._machine.run(entry, list(handles)).calls:
             first, second, third = call.arguments[:3]
-            if first in handles:
-                handles[first].constructor = handles[first].constructor or entry
-                if self._register(handles[first], call.arguments):
+            if module := handles.get(first):
+                module.constructor = module.constructor or entry
+                if self._register(module, call.arguments):
                     self.functions.add(entry)
                     self.sites.add(call.site)
                 else:
-                    self._enter(call.target, handles[first], depth)
+                    self._enter(call.target, module, depth)
             elif isinstance(first, int) and first in self._wrappers:  # __cudaRegisterFatBinary
                 handles[call.result] = self.modules.setdefault(first, Registered(wrapper=first))
             elif isinstance(second, int) and second in self._wrappers and self._file.is_code(first):

@@ -76,8 +76,8 @@ def accessors(binary: Binary, symbol: str) -> Accessors:
     known = _cache(binary)
     if symbol not in known:
         copies = [copy for copy in binary.private_variables[symbol] if not copy.is_read_only]
-        on_host, kernels = list(_on_host(binary, copies)), list(_on_device(binary, copies))
-        known[symbol] = _traced(on_host, kernels)
+        on_host = [*_on_host(binary, copies), *_through_pointers(binary, copies)]
+        known[symbol] = _traced(on_host, list(_on_device(binary, copies)))
     return known[symbol]
 
 
@@ -113,6 +113,18 @@ def _on_host(binary: Binary, copies: Sequence[Copy]) -> Iterator[Accessor]:
         place = frozenset(copy.module for copy in same)
         for use in sorted(binary.host.accessors(shadow)) if binary.host else ():
             yield Accessor(same[0], place, use.function, _FROM_HOST[use.access])
+
+
+def _through_pointers(binary: Binary, copies: Sequence[Copy]) -> Iterator[Accessor]:
+    """Host code that fetches a pointer to the copy, or to a device function that uses it."""
+    for copy in copies:
+        access = Access.READ if copy.variable.space is Space.CONSTANT else Access.UNTRACED
+        codes = (image.code for image in copy.module.images if image.code)
+        holders = {holder for code in codes for holder in code.holders(copy.variable.name)}
+        for shadow in filter(None, map(copy.module.registration.shadows.get, sorted(holders))):
+            for use in sorted(binary.host.accessors(shadow)) if binary.host else ():
+                if use.access is not HostAccess.WRITE:
+                    yield Accessor(copy, frozenset([copy.module]), use.function, access)
 
 
 def _on_device(binary: Binary, copies: Sequence[Copy]) -> Iterator[Accessor]:

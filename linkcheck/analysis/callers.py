@@ -29,6 +29,7 @@ class Callers:
         self.accessors: list[Accessor] = []
         self.direct: dict[Node, int] = defaultdict(int)  # The accessors at this very address.
         self.callers: dict[Node, set[Node]] = {}
+        self.binaries: dict[Module, Binary] = {}  # Of each source file that has a copy.
         self._calls: dict[Binary, CallGraph] = {}
         self._modules: dict[Binary, Mapping[int | None, Module]] = {}  # By their fatbin wrappers.
         self._known_files: dict[Node, Module | None] = {}
@@ -41,6 +42,7 @@ class Callers:
     ) -> None:
         """Climbs from the accessors for as long as the callers are in one of `files`."""
         self._calls[binary] = calls
+        self.binaries |= dict.fromkeys(files, binary)
         modules = self._modules[binary] = {file.registration.wrapper: file for file in files}
         kernels, level = {}, set[int]()
         for accessor in found:

@@ -197,7 +197,7 @@ def _shared(side: Side, whole: Side) -> Conflict | None:
     is_partial = bool(others.routes) and not side.is_self_contained
     if side.intent < Intent.LIKELY:
         # If the function was inline, this file expects the initial value.
-        reads_an_initial_value = not (side.may_write or side.starts_as_zeros)
+        reads_an_initial_value = not (side.writes or side.starts_as_zeros)
         is_in_doubt = side.has_merged_helper and is_partial and reads_an_initial_value
         is_written = whole.writes or whole.host_may_write
         return Conflict(others, side, Risk.UNKNOWN) if is_in_doubt and is_written else None

@@ -1,6 +1,6 @@
 """What a library does with its copy of an -rdc variable that another has device-linked too."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from linkcheck.analysis.accessors import device_links
@@ -15,13 +15,21 @@ _MAX_TRACED_KERNELS = 16  # Any more may write, for all that is known.
 _ON_HOST = {HostAccess.WRITE: Access.WRITE, HostAccess.UNTRACED: Access.UNTRACED}
 
 
+class Ways(NamedTuple):
+    """By which ways the library's own code comes to some accessors."""
+
+    own: bool
+    through_other: bool  # By a function, table or shadow that gives way to the other library's.
+
+    def __bool__(self) -> bool:
+        return self.own or self.through_other
+
+
 class Usage(NamedTuple):
     has_writer: bool  # Which it may never call.
-    reads: bool
-    writes: bool
-    # Each way to a writer, or to a reader, passes a function or a shadow that both export.
-    writes_only_through_other: bool
-    reads_only_through_other: bool
+    reads: Ways
+    writes: Ways  # Or may: these include the untraced uses.
+    surely_writes: bool
 
 
 def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usage:
@@ -34,7 +42,7 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
     )
     readers = {function for function, access in uses if access is Access.READ}
     writers = {function for function, access in uses if access >= Access.UNTRACED}
-    is_written = any(access is Access.WRITE for _, access in uses)
+    sure_writers = {function for function, access in uses if access is Access.WRITE}
 
     ours, theirs = library.host.symbols.exports, other.host.symbols.exports
     both = ours.keys() & theirs.keys()
@@ -46,14 +54,23 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         and not library.host.symbols.has_static_runtime
     ):
         replaced.update(use.function for use in on_host)
-    writes = _is_called(calls, writers, shared, avoiding=set())
-    reads = _is_called(calls, readers, shared, avoiding=replaced)
+
+    def is_called(function: int) -> bool:
+        """From outside. The `shared` exports came with the variable and are not the library's own:
+        a program that calls one gets only one library's."""
+        is_exported = calls.function(function).binding is not Binding.UNKNOWN
+        return calls.is_entry(function) or (is_exported and function not in shared)
+
+    def ways(accessors: set[int]) -> Ways:
+        direct = set(_above(calls, accessors, stops=replaced))
+        beyond = _above(calls, direct & replaced, stops=set())
+        return Ways(any(map(is_called, direct - replaced)), any(map(is_called, beyond)))
+
     return Usage(
-        has_writer=is_written or (bool(writers) and copy.variable.starts_zero),
-        reads=reads,
-        writes=writes,
-        writes_only_through_other=writes and not _is_called(calls, writers, shared, replaced),
-        reads_only_through_other=not reads and _is_called(calls, readers, shared, avoiding=set()),
+        has_writer=bool(sure_writers or (writers and copy.variable.starts_zero)),
+        reads=ways(readers),
+        writes=ways(writers),
+        surely_writes=bool(ways(sure_writers)),
     )
 
 
@@ -78,18 +95,10 @@ def _kernel_accesses(binary: Binary, variable: Variable) -> Iterator[tuple[int, 
                 yield launchers[kernel], Access.UNTRACED
 
 
-def _is_called(
-    calls: CallGraph, functions: set[int], shared: Collection[int], avoiding: set[int]
-) -> bool:
-    """Whether the library's own code leads to one of the functions. The `shared` exports came with
-    the variable and are not its own: a program that calls one gets only one library's."""
-
-    def is_called_from_outside(function: int) -> bool:
-        is_exported = calls.function(function).binding is not Binding.UNKNOWN
-        return calls.is_entry(function) or (is_exported and function not in shared)
-
-    seen, level = functions | avoiding, functions - avoiding
-    while level and not any(map(is_called_from_outside, level)):
-        level = set().union(*calls.users(level).values()) - seen
+def _above(calls: CallGraph, functions: set[int], stops: set[int]) -> Iterator[int]:
+    """The functions, and all that lead to them other than through one of `stops`."""
+    seen, level = set(functions), functions
+    while level:
+        yield from level
+        level = set().union(*calls.users(level - stops).values()) - seen
         seen |= level
-    return bool(level)

@@ -37,7 +37,7 @@ def flags_across_files(binary: Binary, rule: str) -> Iterator[Finding | Gap]:
                 gaps[flag or symbol] = undecided(binary, rule, flag, doubtful)
             elif flag is None:  # Only its name tells a header's flag from an ordinary global.
                 decides = f"decides if source files fill their `{names.demangle(symbol)}`"
-                reason = f"a variable whose symbol was stripped {decides}"
+                reason = f"a stripped or thread-local variable {decides}"
                 gaps[symbol] = Gap(binary.path, reason, rule)
             elif (name := bare_name(flag)) not in reported:
                 reported.add(name)

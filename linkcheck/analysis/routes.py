@@ -107,9 +107,9 @@ def _follow(callers: Callers) -> Iterator[Route]:
     for node, file in callers.files.items():
         if file and node in callers.possibly_called:
             nodes[file].append(node)
-    for file, own in nodes.items():
+    for file, binary in callers.binaries.items():
+        own, anyone_s = nodes[file], [n for n in callers.unattributed if n.binary is binary]
         running = _reached(callers, file, [node for node in own if node in callers.surely_called])
-        anyone_s = [node for node in callers.unattributed if node.binary is own[0].binary]
         direct, foreign = _reached(callers, file, [*own, *anyone_s])
         certain = set(callers.members(running.direct))
         launched = {names.stable_name(accessor.kernel) for accessor in certain if accessor.kernel}
@@ -119,7 +119,7 @@ def _follow(callers: Callers) -> Iterator[Route]:
                 is_certain = accessor in certain and _is_certain(accessor)
                 yield Route(file, accessor, None, intent, is_certain)
         for node, table in sorted(foreign.items(), key=lambda item: item[0].address):
-            helper = _helper(callers, node, table, own[0].binary)
+            helper = _helper(callers, node, table, binary)
             inline = set(callers.members(callers.inline_reach[node]))
             for accessor in callers.members(callers.reach[node] & ~direct):
                 if file.shares_a_gpu_with(accessor.copy.module):

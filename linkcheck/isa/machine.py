@@ -20,6 +20,7 @@ from linkcheck.model.values import (
     Symbolic,
     Value,
     add,
+    is_on_stack,
     neighbours,
     new_tuple,
     truncate,
@@ -58,6 +59,11 @@ class Trace:
     thresholds: set[int] = field(default_factory=set)  # Constants compared with unknown values.
     visited: set[int] = field(default_factory=set)
     jump_targets: set[int] = field(default_factory=set)
+
+    def escaping(self) -> list[Value]:
+        """What it returns, and what it stores other than to load it again from the stack."""
+        kept = (s for s in self.stores if not (is_on_stack(s.address) and s.address in self.loads))
+        return [*self.results, *(store.value for store in kept)]
 
 
 class Reference(Enum):
@@ -230,8 +236,10 @@ Step = Callable[[Path, int], int | None]  # Executes the instruction at an addre
 
 
 class Machine:
-    def __init__(self, file: HostFile, isa: InstructionSet, step: Step | None = None) -> None:
-        self.file, self.isa = file, isa
+    def __init__(
+        self, file: HostFile, isa: InstructionSet, step: Step | None = None, path: type[Path] = Path
+    ) -> None:
+        self.file, self.isa, self._path = file, isa, path
         self.arguments = itemgetter(*isa.ARGUMENTS)
         self.step = step or isa.stepper(file)
         code_bytes = sum(section.stop - section.start for section in file.code)
@@ -248,7 +256,7 @@ class Machine:
             self.known_result = before
 
     def start(self, trace: Trace, bounds: range | None, arguments: Sequence[Value]) -> Path:
-        path = Path(self, trace, bounds)
+        path = self._path(self, trace, bounds)
         for register, value in zip(self.isa.ARGUMENTS, arguments, strict=False):
             path.registers[register] = value
         return path
@@ -279,7 +287,7 @@ class Machine:
     ) -> Iterator[Path]:
         """The same as `run`, a path at a time, for a caller that may not need the whole trace."""
         bounds = bounds or self.file.function_at(entry)
-        pending = [(site, Path(self, trace, bounds)) for site in also]
+        pending = [(site, self._path(self, trace, bounds)) for site in also]
         pending.append((int(entry), self.start(trace, bounds, arguments)))
         step, visited = self.step, trace.visited
         end, left = bounds.stop if bounds is not None else 1 << 64, MAX_INSTRUCTIONS

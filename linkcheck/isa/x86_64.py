@@ -24,7 +24,7 @@ from linkcheck.formats.tables import Table, locate
 from linkcheck.isa import x86_64_functions, x86_64_registers, x86_64_registration
 from linkcheck.isa.machine import SET_UP_BYTES, SIZES, Path, Reference, Step
 from linkcheck.isa.x86_64_registers import R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP
-from linkcheck.model.values import MASK, Value, add, subtract, truncate
+from linkcheck.model.values import MASK, THREAD, Symbolic, Value, add, subtract, truncate
 
 REGISTERS, RESULT, STACK_POINTER = x86_64_registers.COUNT, RAX, RSP
 ARGUMENTS: tuple[int, ...] = (RDI, RSI, RDX, RCX, R8, R9)
@@ -52,8 +52,8 @@ _REX_W, _MOV_LOAD, _LEA, _MOV_IMM32, _MOV_IMM32_MODRM = 0x48, 0x8B, 0x8D, 0xB8, 
 _REP, _MOVQ_LOAD = 0xF3, 0x7E  # With _ESCAPE between them, a load into a vector register.
 _REX_B = 0x41
 _MODRM_RIP, _MODRM_RIP_MASK, _MODRM_CALL_RIP, _MODRM_JMP_RIP = 0x05, 0xC7, 0x15, 0x25
-# The mask and value of ModRM, and the offset of the immediate: to a register, [rbp+n] and [rsp+n].
-_MOV_DESTINATIONS = ((0xF8, 0xC0, 2), (0xFF, 0x45, 3), (0xFF, 0x44, 4))
+_PUSH_IMM32, _ADD_RAX_IMM32, _ARITHMETIC_IMM32 = 0x68, 0x05, 0x81
+_MODE_DISP32, _MODE_REGISTER, _NO_BASE = 2, 3, 5  # Two modes of ModRM, and a base of SIB.
 _DISPLACEMENT_BYTES = (0, 1, 4, 0)  # For each mode in ModRM.
 
 
@@ -118,16 +118,14 @@ def _address(path: Path, instruction: Instruction) -> Value:
     base, displacement = instruction.memory_base, instruction.memory_displacement
     if base == Register.RIP:
         return displacement
-    if instruction.segment_prefix in (Register.FS, Register.GS):
-        return None
     address = add(_register(path, base), displacement) if base else displacement
     if instruction.memory_index:
         index = _register(path, instruction.memory_index)
         scale = instruction.memory_index_scale
         if scale > 1:
             index = index * scale if isinstance(index, int) else None
-        return add(address, index)
-    return address
+        address = add(address, index)
+    return add(Symbolic(THREAD), address) if instruction.segment_prefix == Register.FS else address
 
 
 def _register(path: Path, register: int) -> Value:
@@ -314,9 +312,7 @@ def constants(code: bytes) -> tuple[Table, Table]:
     words: Table = np.ndarray(len(padded) - 3, "<i4", padded, strides=(1,))
     to_register = np.flatnonzero(data & 0xF8 == _MOV_IMM32)
     by_modrm = np.flatnonzero(data == _MOV_IMM32_MODRM)
-    mode, base = data[by_modrm + 1] >> 6, data[by_modrm + 1] & 7
-    has_sib = (base == RSP) & (mode != 3)
-    immediates = by_modrm + 2 + has_sib + np.array(_DISPLACEMENT_BYTES)[mode]
+    immediates = _after_operand(data, by_modrm + 1)
     sites = np.concatenate([to_register, by_modrm])
     return sites, words[np.concatenate([to_register + 1, immediates])]
 
@@ -339,7 +335,7 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
     for section in file.code:
         for start, chunk in file.chunks(section, overlap=9):
             size = min(len(chunk), CHUNK)
-            chunk += bytes(12)
+            chunk += bytes(_LONGEST_INSTRUCTION)
             code = np.frombuffer(chunk, np.uint8)
             words: Table = np.ndarray(len(chunk) - 3, "<i4", chunk, strides=(1,))
             first, second = code[:size], code[1 : size + 1]
@@ -371,10 +367,37 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
             at = np.flatnonzero((first & 0xFE == _REX_W) & (second & 0xF8 == _MOV_IMM32))
             at = at[words[at + 6] == words[at + 2] >> 31]
             yield Reference.FROM_TABLE, start + at, words[at + 2].astype(np.int64)
-            if not file.is_position_independent:  # mov with the address as an immediate
-                at = np.flatnonzero(first & 0xF8 == _MOV_IMM32)
-                yield Reference.ADDRESS, start + at, words[at + 1].astype(np.int64)
-                at = np.flatnonzero(first == _MOV_IMM32_MODRM)
-                for mask, value, length in _MOV_DESTINATIONS:
-                    of = at[(code[at + 1] & mask == value) & (code[at - 1] & 0xF8 == _REX_W)]
-                    yield Reference.ADDRESS, start + of - 1, words[of + length].astype(np.int64)
+            if not file.is_position_independent:
+                for sites, fields in _absolute_fields(code, size):
+                    yield Reference.ADDRESS, start + sites, words[fields].astype(np.int64)
+
+
+def _absolute_fields(code: Table, size: int) -> Iterator[tuple[Table, Table]]:
+    """Instructions that may hold an address whole, and where in them its four bytes start."""
+    first = code[:size]
+    at = np.flatnonzero((first & 0xF8 == _MOV_IMM32) | (first == _PUSH_IMM32))
+    yield at, at + 1
+    wide = np.flatnonzero(first & 0xF8 == _REX_W)
+    at = wide[code[wide + 1] == _ADD_RAX_IMM32]
+    yield at, at + 2
+    at = wide[np.isin(code[wide + 1], (_MOV_IMM32_MODRM, _ARITHMETIC_IMM32))]
+    yield at, _after_operand(code, at + 2)
+    # An element of a table, with the table's address as the displacement.
+    at = wide[np.isin(code[wide + 1], (_MOV_LOAD, _LEA))]
+    calls = np.flatnonzero(first == _INDIRECT)
+    for sites, modrm in (at, at + 2), (calls, calls + 1):
+        is_absolute = (code[modrm] >> 6 == _MODE_DISP32) | _has_no_base(code, modrm)
+        yield sites[is_absolute], _after_operand(code, modrm[is_absolute]) - 4
+
+
+def _after_operand(code: Table, modrm: Table) -> Table:
+    """Past each ModRM byte, with its SIB byte and displacement."""
+    mode, base = code[modrm] >> 6, code[modrm] & 7
+    has_sib = (base == RSP) & (mode != _MODE_REGISTER)
+    is_far = (code[modrm] & _MODRM_RIP_MASK == _MODRM_RIP) | _has_no_base(code, modrm)
+    displacement = np.where(is_far, 4, np.array(_DISPLACEMENT_BYTES)[mode])
+    return np.asarray(modrm + 1 + has_sib + displacement)
+
+
+def _has_no_base(code: Table, modrm: Table) -> Table:
+    return np.asarray((code[modrm] & _MODRM_RIP_MASK == RSP) & (code[modrm + 1] & 7 == _NO_BASE))

@@ -124,6 +124,9 @@ class DeviceCode(Protocol):
     def access(self, kernel: str, variable: str) -> Access:
         """Follows the kernel's data flow. Costly the first time for each kernel."""
 
+    def holders(self, variable: str) -> frozenset[str]:
+        """The variables whose initial values point at it, or at a function that leads to it."""
+
     def is_exposed(self, variable: str) -> bool:
         """Whether a function that other modules can call, or another variable, leads to it."""
 

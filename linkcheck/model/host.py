@@ -184,7 +184,8 @@ class CallGraph(Protocol):
         """Code reaches each thread's copy of such a word, so its users are not known."""
 
     def launching(self, launchers: Collection[int]) -> Mapping[int, frozenset[int]]:
-        """For each launcher that anything but its own stubs uses, the functions that do."""
+        """For each launcher that anything but its own stubs uses, the functions that do. To ask
+        the runtime for a kernel's attributes or occupancy is no use."""
 
     def is_entry(self, function: int) -> bool:
         """Whether the loader calls it."""

@@ -17,6 +17,7 @@ class Symbolic(NamedTuple):
 
 
 STACK = "stack"  # The stack pointer on entry to the function.
+THREAD = "thread"  # The thread pointer.
 RESULT = "result"  # What the call at address `key` returned.
 OUTPUT = "output"  # What that call stored through its first argument.
 CONTENT = "content"  # What the writable word at address `key` holds.

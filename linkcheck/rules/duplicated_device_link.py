@@ -93,17 +93,21 @@ def _faults(pair: Pair, variable: str, first: Usage, second: Usage) -> Iterator[
     name, are_together = names.demangle(variable), pair.is_dependency or pair.common_user
     sides = (pair.first, first), (pair.second, second)
     for (library, own), (other, theirs) in permutations(sides):
-        if own.reads and not own.writes and (theirs.writes or not pair.is_kept_apart):
+        if own.reads.own and not own.writes and (theirs.writes or not pair.is_kept_apart):
             severity = Severity.ERROR if theirs.writes and are_together else Severity.WARNING
             effect = f"the library reads a copy of `{name}` that it never writes"
             yield _Fault(severity, library, other, variable, effect)
+        # A write that has no reader in its own library is meant for what the other does.
+        is_untraced = own.writes.own and not own.surely_writes
+        if is_untraced and theirs.surely_writes and not theirs.reads and not pair.is_kept_apart:
+            effect = f"the library uses a copy of `{name}` that it is not seen to write"
+            yield _Fault(Severity.WARNING, library, other, variable, effect)
         may_come_later = library is pair.second or not pair.is_dependency
-        writes_there = own.reads and own.writes_only_through_other
-        reads_there = (
-            own.reads_only_through_other and own.writes and not own.writes_only_through_other
-        )
+        writes_there = own.writes.through_other and own.reads.own
+        reads_there = own.reads.through_other and own.writes.own
         if (writes_there or reads_there) and may_come_later and not pair.is_kept_apart:
-            severity = Severity.ERROR if pair.is_dependency else Severity.WARNING
+            is_always = not (own.reads.own and own.writes.own)
+            severity = Severity.ERROR if is_always and pair.is_dependency else Severity.WARNING
             verb = "write" if writes_there else "read"
             effect = f"the library's calls can {verb} the copy of `{name}` in {other.name}"
             yield _Fault(severity, library, other, variable, effect)
@@ -150,8 +154,9 @@ a static library. One finding for each pair.
 |---|---|
 | warning | Both export its `__cudaRegisterLinkedBinary_*` |
 | warning | One reads an external device variable of that code, and never calls what writes it |
-| warning | Both export the host function that writes it, so one writes the other's copy |
+| warning | Both export a host function that writes or reads it, so one uses both copies |
 | error | One of those, where one binary needs the other or a third needs both |
+| warning | One only writes it, and the other does something untraced with its own copy |
 | note | Each writes its own copy of the variable, or Python keeps the registrations apart |
 """,
         why="""

@@ -67,7 +67,9 @@ RULE = Rule(
 An inline or template host function that reaches one source file's copy of a private variable, by a
 launch, an upload or a download, and that another source file calls. It may get there through other
 functions. Taking its address counts as calling it, so virtual methods, callbacks and tables of
-functions are followed. There is one finding for each variable.
+functions are followed. Downloading a device pointer to the variable, or to a device function that
+uses it, counts as a use. Asking for a kernel's attributes or occupancy does not. There is one
+finding for each variable.
 
 | Severity | When |
 |---|---|

@@ -158,8 +158,9 @@ RULE = Rule(
 A GNU-unique variable that two of the libraries given both define, and that decides in each whether
 set-up is done: `cudaFuncSetAttribute` or its kin, an upload to a device variable, or the launch of
 a kernel that fills one. The flag may be a `bool`, a size, an array with an element for each device,
-a `std::once_flag`, or the guard of a static initialiser. Symbol versions do not keep such
-variables apart. One warning for each flag, whatever its instantiations.
+a count of users, a set, a field of a singleton, a `std::once_flag`, or the guard of a static
+initialiser. Symbol versions do not keep such variables apart. One warning for each flag, whatever
+its instantiations.
 
 Any other exported variable, such as the weak one that clang or `-fno-gnu-unique` makes, is shared
 only where symbols are looked up together. It is a warning if one library needs the other, or if a
@@ -170,7 +171,7 @@ in several files, as when an `inline` function that does both is inlined into ea
 variable's address counts too, and so does keeping a graph, kernel or function that uses it. So
 does a variable in which each file's start-up code keeps one of those, since only the last stays.
 
-A shared counter, a lock, a record of failure or a cache of device properties is no finding.
+A count of calls, a lock, a record of failure or a cache of device properties is no finding.
 """,
         why="""
 GCC makes a `static` variable of an inline or template function GNU-unique, and the dynamic linker
@@ -194,15 +195,17 @@ template <int Bytes>
 static void launch_staged() { ... }
 """,
         cannot_see="""
-Libraries that were not given, and whether those given are ever loaded together. A flag that is
-`thread_local` or kept in a container. Set-up through the driver API, or that also launches a kernel
-which fills no private variable. A bit that is set by an atomic compare-and-swap. Within one binary,
-a flag that an unoptimised build reaches through a function. The filling of a variable that more
-than 8 kernels use and all write. A kept reader of a copy that has more than 16 users. A
-counter that is also the flag, as in `calls++ == 0`.
+Libraries that were not given, and whether those given are ever loaded together. A flag on the heap,
+or a key that each file's start-up code overwrites in a map. Set-up through the driver API, or that
+also launches a kernel which fills no private variable. A bit that is set by an atomic
+compare-and-swap. The filling of a variable that more than 8 kernels use and all write. A kept
+reader of a copy that has more than 16 users. Between libraries or on aarch64, a `thread_local`
+flag. On aarch64, or through an unoptimised library call, a test that also sets the flag, as in
+`users++ == 0`.
 
-These are gaps in coverage: a flag whose symbol was stripped, one in a function of more than 64 KiB
-or more than 5 calls from the set-up, and one that guards a kernel whose stores were not traced.
+These are gaps in coverage: a flag that is `thread_local` or whose symbol was stripped, one in a
+function of more than 64 KiB or more than 5 calls from the set-up, and one that guards a kernel
+whose stores were not traced.
 """,
     ),
 )

@@ -74,6 +74,14 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         ("static int last = -1; if (last != v) { last = v; UPLOAD; }", [f"warning[{RULE}]"]),
         ("if (!shared) { shared = true; UPLOAD; }", [f"warning[{RULE}]"]),
         ("if (!exported) { exported = true; UPLOAD; }", [f"warning[{RULE}]"]),
+        ("static int users; if (users++ == 0) UPLOAD;", [f"warning[{RULE}]"]),
+        ("static int n; if (!__atomic_exchange_n(&n, 1, 5)) UPLOAD;", [f"warning[{RULE}]"]),
+        ("static Set seen; if (seen.insert(v)) UPLOAD;", [f"warning[{RULE}]"]),
+        ("auto &c = context(); if (!c.ready) { UPLOAD; c.ready = true; }", [f"warning[{RULE}]"]),
+        ("static thread_local bool done; if (!done) { done = true; UPLOAD; }", [f"gap[{RULE}]"]),
+        ("if (!own) { own = true; UPLOAD; }", []),
+        ("static Set seen; if (seen.contains(v)) UPLOAD;", []),
+        ("static Set seen; seen.insert(v); if (v) UPLOAD;", []),
         ("shared = true; if (v) UPLOAD; shared = false;", []),
         ("static int calls; ++calls; if (v) UPLOAD;", []),
     ],
@@ -81,6 +89,14 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         "the last value",
         "a hidden inline flag",
         "an ordinary one",
+        "a count of users",
+        "an exchange",
+        "a set",
+        "a singleton's field",
+        "a shared thread_local",
+        "a private thread_local",
+        "a set that is only asked",
+        "a set that does not decide",
         "a mark of being busy",
         "a counter",
     ],
@@ -90,6 +106,14 @@ def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):
         static __constant__ int c_value;
         static __global__ void get(int *out) {{ *out = c_value; }}
         inline bool shared;
+        static thread_local bool own;
+        struct Set {{
+          long bits, size;
+          __attribute__((noipa)) bool contains(int v) {{ return bits >> v & 1; }}
+          __attribute__((noipa)) bool insert(int v) {{ return !contains(v) && (bits |= 1 << v); }}
+        }};
+        struct Context {{ int device; bool ready; }};
+        inline __attribute__((noipa)) Context &context() {{ static Context c; return c; }}
         extern __attribute__((visibility("default"))) bool exported;
         __forceinline__ void set(int v) {{ {body} }}
         void RUN(int *out, int v) {{ set(v); get<<<1, 1>>>(out); }}"""
@@ -100,6 +124,52 @@ def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):
     library = build(nvcc, text + "bool exported;", text, flags=flags)
 
     assert verdicts(inspect(library)) == expected
+
+
+def test_a_kept_graph_whose_kernel_is_named_before_the_test(nvcc):
+    text = """
+        static __device__ int g_value;
+        static __global__ void fill() { g_value = 1; }
+        static __global__ void get(int *out) { *out = g_value; }
+        inline cudaGraphExec_t ready;
+        void RUN(int *out, cudaGraph_t graph, cudaGraphNode_t *node) {
+          cudaKernelNodeParams launch = {(void *)fill};
+          if (!ready) {
+            cudaGraphAddKernelNode(node, graph, nullptr, 0, &launch);
+            cudaGraphInstantiate(&ready, graph, 0);
+          }
+          cudaGraphLaunch(ready, 0);
+          get<<<1, 1>>>(out);
+        }"""
+
+    assert verdicts(inspect(build(nvcc, text, text, flags=["-O2"]))) == [f"warning[{RULE}]"]
+
+
+COLLECTIONS = {
+    "a queue": (
+        "#include <vector>\n inline std::vector<void (*)()> queue;",
+        "queue.push_back(fill_table)",
+    ),
+    "a list that start-up code joins": (
+        "inline struct Node { void (*run)(); Node *next; } *head; static Node node{fill_table};"
+        " static bool is_linked = (node.next = head, head = &node);",
+        "for (Node *n = head; n; n = n->next) n->run()",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", COLLECTIONS)
+def test_a_shared_collection_of_every_file_s_filler_is_no_flag(form, nvcc):
+    definition, write = COLLECTIONS[form]
+    text = f"""
+        static __device__ int g_value;
+        static __global__ void fill() {{ g_value = 1; }}
+        static __global__ void get(int *out) {{ *out = g_value; }}
+        static void fill_table() {{ fill<<<1, 1>>>(); }}
+        {definition}
+        void RUN(int *out) {{ {write}; get<<<1, 1>>>(out); }}"""
+
+    assert verdicts(inspect(build(nvcc, text, text, flags=["-O2"]))) == []
 
 
 def test_a_filler_whose_only_reader_is_the_host(nvcc):

@@ -4,7 +4,7 @@ import pytest
 
 import linkcheck
 from tests.host.hosts import Host
-from tests.rules.libraries import MERGE, build, inspect, linker, verdicts
+from tests.rules.libraries import MERGE, build, inspect, linker, serious, verdicts
 from tests.scenarios import builder
 
 HIDDEN = "-Xcompiler=-fvisibility=hidden"
@@ -59,6 +59,93 @@ def test_a_merged_writer_is_followed(form, nvcc):
     text = BLANK + definition + entry(write + READ)
 
     assert both_ways(build(nvcc, text, text, flags=["-O1"])) == ["error[merged-helper]"]
+
+
+ASK = "int n; cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, put, 32, 0);"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("helper", "write", "expected"),
+    [
+        (f"{ASK} return n;", f"if (ask()) {WRITE}", []),
+        ("cudaFuncAttributes a; return cudaFuncGetAttributes(&a, put);", f"ask(); {WRITE}", []),
+        (f"{ASK} return put;", "ask()<<<1, 1>>>(1);", ["error[merged-helper]"]),
+    ],
+    ids=["occupancy", "attributes", "and returns the kernel"],
+)
+def test_to_ask_about_a_kernel_is_not_to_launch_it(helper, write, expected, level, nvcc):
+    text = BLANK + f"KEPT inline auto ask() {{ {helper} }}" + entry(write + READ)
+
+    assert both_ways(build(nvcc, text, text, flags=[level])) == expected
+
+
+@pytest.mark.parametrize("code", ["sm_90", "compute_90"])
+def test_a_downloaded_pointer_leads_to_its_own_file_s_copy(code, nvcc):
+    text = BLANK + "static __device__ int *g_place = &g_state;"
+    text += "KEPT inline void *fetch() { void *p; cudaMemcpyFromSymbol(&p, g_place, 8); return p; }"
+    text += entry("cudaMemset(fetch(), 1, 4);" + READ)
+
+    assert both_ways(build(nvcc, text, text, architectures=[code])) == ["warning[merged-helper]"]
+
+
+def test_a_store_through_a_constant_table_of_pointers_is_a_gap(nvcc):
+    text = """
+        static __device__ int g_state = 3;
+        static __constant__ int *c_places[2] = {nullptr, &g_state};
+        static __constant__ int c_value;
+        template <class T> __global__ void scatter(T i) { *c_places[i] = c_value; }
+        static __global__ void get(int *out) { *out = g_state; }
+        void RUN(int *out) { scatter<<<1, 1>>>(1); get<<<1, 1>>>(out); }"""
+
+    assert verdicts(inspect(build(nvcc, text, text, flags=[MERGE]))) == ["gap[merged-launcher]"]
+
+
+def test_a_source_file_whose_only_function_was_folded_into_another_s(nvcc):
+    text = INITIALISED + f"KEPT inline void fetch(int *out) {{ {READ} }}" + entry("fetch(out);")
+    library = build(
+        nvcc,
+        text + f"API void set() {{ {WRITE} }}",
+        text,
+        flags=["-Xcompiler=-O2,-ffunction-sections"],
+        link_flags=[*linker("gold"), "-Xlinker=--icf=all"],
+    )
+
+    assert verdicts(inspect(library)) == ["warning[merged-helper]"]
+
+
+def test_an_initialised_copy_whose_address_comes_from_a_hidden_function_is_a_gap(nvcc):
+    getter = "KEPT inline void place(void *p) { cudaGetSymbolAddress((void **)p, g_state); }"
+    texts = (INITIALISED + getter + entry(f"{write} place(out);") for write in (WRITE, ""))
+
+    assert both_ways(build(nvcc, *texts, flags=["-O1", HIDDEN])) == ["gap[merged-helper]"]
+
+
+FIXED_ADDRESSES = {
+    "a table of symbols": (
+        "inline const void *const symbols[] = {nullptr, &g_state, nullptr};",
+        "cudaMemcpyToSymbol(symbols[index], out, 4);",
+    ),
+    "a table of functions": MERGED_WRITERS["an inline table of functions"],
+    "a stored function": (
+        f"static void step() {{ {WRITE} }} inline void (*hook)();"
+        " KEPT inline void install() { hook = step; }",
+        "install(); hook();",
+    ),
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("form", FIXED_ADDRESSES)
+def test_a_program_at_fixed_addresses_is_followed_too(form, level, nvcc, tmp_path):
+    definition, write = FIXED_ADDRESSES[form]
+    text = BLANK + definition + entry(write + READ)
+    (a := tmp_path / "a.cu").write_text(text.replace("RUN", "run_a"))
+    (b := tmp_path / "b.cu").write_text(text.replace("RUN", "run_b") + "int main() {}")
+    command = [nvcc, *builder.LEAN, "-arch=sm_90", level, "-Xcompiler=-fno-pic,-no-pie"]
+    program = builder.cached([*command, a.name, b.name], "program", reads=[a, b], folder=tmp_path)
+
+    assert serious(inspect(program))[0].identity == ("g_state",)
 
 
 def test_an_ordinary_function_may_use_its_own_file_s_copy(nvcc):
@@ -281,6 +368,35 @@ def test_an_exported_vtable_leads_to_the_other_library_s_device_link(nvcc):
     paths = [
         build(nvcc, text.replace("RUN", name), flags=["-rdc=true"], link_flags=link_flags)
         for name in ("first", "second")
+    ]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("upload(1);", "get_indirectly<<<1, 1>>>(out);"),
+        2 * ("upload(1); Reader *volatile r = new Reader; r->run(out);",),
+    ],
+    ids=["an untraced reader", "a virtual reader that is also inlined"],
+)
+def test_a_device_link_that_misses_the_write(first, second, nvcc):
+    header = """
+        inline __device__ int g_state;
+        static __device__ void load(int *out) { *out = g_state; }
+        inline __global__ void get(int *out) { load(out); }
+        inline __global__ void get_indirectly(int *out) { auto volatile f = load; f(out); }
+        static void upload(int v) { cudaMemcpyToSymbol(g_state, &v, 4); }
+        struct Reader { virtual void run(int *out) { get<<<1, 1>>>(out); } };"""
+    paths = [
+        build(
+            nvcc,
+            f"{header} void {name}(int *out) {{ {body} }}",
+            flags=["-rdc=true", "-O2"],
+            link_flags=["-Xlinker=-Bsymbolic-functions"],
+        )
+        for name, body in (("first", first), ("second", second))
     ]
 
     assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]

@@ -75,31 +75,45 @@ class CubinCode:
         constants = list(filter(self._is_constant, variables))
         self._only_constant = constants[0] if len(constants) == 1 else None
         self._users: dict[str, frozenset[str]] = {}
+        self._holders: dict[str, frozenset[str]] = {}
         self._accesses: dict[tuple[str, bool], Mapping[str, Access]] = {}
 
     def users(self, variable: str) -> frozenset[str]:
         if variable not in self._users:
             leading = self._uses.leading_to(variable)
-            if variable == self._only_constant:
+            if variable == self._only_constant or self._only_constant in leading:
                 leading |= self._uses.leading_to(SOME_CONSTANT)
             kernels = self._kernels.items() if leading else ()
             self._users[variable] = frozenset([name for name, at in kernels if at in leading])
         return self._users[variable]
 
     def possible_users(self, variable: str) -> frozenset[str]:
-        if not self._is_constant(variable):
+        if not any(map(self._is_constant, [variable, *self.holders(variable)])):
             return frozenset()
         return self.users(SOME_CONSTANT) - self.users(variable)
 
     def access(self, kernel: str, variable: str) -> Access:
-        is_constant = self._is_constant(variable)
+        if self._is_constant(variable):
+            return self._constant_access(kernel, variable)
+        found = Access.NONE
         if kernel in self.users(variable):
-            if is_constant:
-                return Access.READ  # Device code cannot write it.
-            return self._trace(kernel, constants=False).get(variable, Access.UNTRACED)
-        if is_constant and kernel in self.users(SOME_CONSTANT):
+            found = self._trace(kernel, constants=False).get(variable, Access.UNTRACED)
+        tables = filter(self._is_constant, self.holders(variable))
+        is_held = any(self._constant_access(kernel, table) is not Access.NONE for table in tables)
+        return max(found, Access.UNTRACED) if is_held else found
+
+    def _constant_access(self, kernel: str, variable: str) -> Access:
+        if kernel in self.users(variable):
+            return Access.READ  # Device code cannot write it.
+        if kernel in self.users(SOME_CONSTANT):
             return self._trace(kernel, constants=True).get(variable, Access.NONE)
         return Access.NONE
+
+    def holders(self, variable: str) -> frozenset[str]:
+        if variable not in self._holders:
+            leading = self._uses.leading_to(variable)
+            self._holders[variable] = frozenset(t for t in leading if isinstance(t, str))
+        return self._holders[variable]
 
     def is_exposed(self, variable: str) -> bool:
         targets = [variable, SOME_CONSTANT] if self._is_constant(variable) else [variable]

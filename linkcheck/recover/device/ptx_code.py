@@ -53,6 +53,9 @@ class PtxCode:
         is_pointed_at = self._named_by[variable] & self._variables.keys()
         return max(access, Access.UNTRACED) if is_pointed_at else access
 
+    def holders(self, variable: str) -> frozenset[str]:
+        return self._leading_to(variable).intersection(self._variables) - {variable}
+
     def is_exposed(self, variable: str) -> bool:
         return any(
             name in self._variables or self._functions[name].is_visible

@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from linkcheck.model.host import CommonFlag, Fillers, Guard
 from linkcheck.recover.host.flag_code import FlagCode
 from linkcheck.recover.host.once_flags import OnceFlags
+from linkcheck.recover.host.thread_variables import is_thread_local
+
+_MAX_GETTER_BYTES = 512
 
 
 def common_flags(code: FlagCode, fillers: Sequence[Fillers]) -> Iterator[CommonFlag]:
@@ -65,7 +68,11 @@ def _suspects(code: FlagCode, function: int) -> set[int]:
     if bounds is None:
         return set()
     # An element of an array of flags has no known address, so naming the array must do.
-    found = symbols.inline_variables.intersection(code.references.mentions.targets_from(bounds))
+    # A callee may return the address, as that of a singleton does.
+    bodies = filter(None, map(code.file.function_at, code.references.callees(function)))
+    near = [bounds, *(body for body in bodies if len(body) <= _MAX_GETTER_BYTES)]
+    named = (target for body in near for target in code.references.mentions.targets_from(body))
+    found = symbols.inline_variables.intersection(named)
     if not code.is_too_large(function):
         trace = code.trace(function)
         stored = {store.address for store in trace.stores}
@@ -75,7 +82,9 @@ def _suspects(code: FlagCode, function: int) -> set[int]:
             # An ordinary variable can be a flag too, but most that go to a call are objects.
             is_unknown = symbols.is_stripped and not symbols.function(address).name
             is_plausible = is_unknown or (address in stored and address in trace.loads)
-            is_zeroed = any(address in section for section in zeroed)
-            if address in symbols.inline_variables or (is_zeroed and is_plausible):
+            is_zeroed = is_thread_local(address) or any(address in section for section in zeroed)
+            if (start := (symbols.extent(address) or [address])[0]) in symbols.inline_variables:
+                found.add(start)
+            elif is_zeroed and is_plausible:
                 found.add(address)
     return found

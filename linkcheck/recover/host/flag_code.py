@@ -3,17 +3,18 @@
 Many flags and many source files meet in the same few functions, so each is interpreted once.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, lru_cache
 
 from linkcheck.isa.flow import Flow
 from linkcheck.isa.machine import Machine, Trace
+from linkcheck.isa.x86_64_slices import slices
 from linkcheck.model.values import Value
 from linkcheck.recover.host.references import References
-from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
+from linkcheck.recover.host.runtime import Runtime
+from linkcheck.recover.host.thread_variables import with_thread_variables
 
 MAX_FUNCTION_BYTES = 64 << 10
-_LAUNCH = (CONFIGURE_LAUNCH, "cudaLaunchKernel", "cudaLaunchKernelExC", "cudaGraphLaunch")
 _UNLOCK = ("pthread_mutex_unlock", "pthread_rwlock_unlock", "pthread_spin_unlock")
 _WRAPPER_DEPTH = 2  # The C++ library's functions around one of pthread's.
 _KEPT_FLOWS = 64
@@ -23,9 +24,9 @@ _MAX_TABLE_BYTES = 4096
 class FlagCode:
     def __init__(self, machine: Machine, references: References, runtime: Runtime) -> None:
         self.file, self.references, self.runtime = machine.file, references, runtime
-        self._machine = machine
+        self._machine = with_thread_variables(machine, references)
         self.callee: Callable[[Value], int | None] = cache(references.callee)
-        self.trace: Callable[[int], Trace] = cache(self._trace)
+        self.trace: Callable[..., Trace] = cache(self._trace)
         self._cached_flow = lru_cache(_KEPT_FLOWS)(self._flow)
 
     @cached_property
@@ -38,12 +39,8 @@ class FlagCode:
         return self.leading_to(functions, _WRAPPER_DEPTH)
 
     @cached_property
-    def launches(self) -> Collection[int]:
-        """By calls alone, since set-up names a kernel without launching it."""
-        found = level = self.runtime.functions(*_LAUNCH)
-        while level := self.references.callers(level) - found:
-            found |= level
-        return found
+    def graph_builders(self) -> set[int]:
+        return self.runtime.functions("cudaGraphAddKernelNode", "cudaGraphAddNode")
 
     @cached_property
     def start_up(self) -> set[int]:
@@ -69,6 +66,10 @@ class FlagCode:
         starts = ((self.references.mentions.last_target(word), word) for word in words)
         return {start for start, word in starts if word - start < _MAX_TABLE_BYTES}
 
+    def slices(self, block: Collection[int]) -> Mapping[int, set[int]]:
+        """The instructions that feed each one of the block. They are known only for x86-64."""
+        return slices(self.file, block) if self.file.machine == "x86-64" else {}
+
     def is_too_large(self, function: int) -> bool:
         return len(self.file.function_at(function) or ()) > MAX_FUNCTION_BYTES
 
@@ -81,7 +82,7 @@ class FlagCode:
         with self._machine.knowing(lambda to: result if self.callee(to) in callees else None):
             return Flow(self._machine, code, [argument])
 
-    def _trace(self, function: int) -> Trace:
-        trace = self._machine.run(function)
+    def _trace(self, function: int, *arguments: Value) -> Trace:
+        trace = self._machine.run(function, arguments)
         trace.visited.clear()  # It is most of the memory, and is not needed.
         return trace

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from linkcheck.isa.flow import Flow
+from linkcheck.isa.flow import Block, Flow
 from linkcheck.isa.machine import Call, Trace
 from linkcheck.model.host import Fillers, Guard
 from linkcheck.model.values import Value
@@ -67,7 +67,8 @@ class OnceFlags:
             return
         trace = self._code.trace(function)
         look_ups = self._code.runtime.functions("cudaGetSymbolAddress")
-        kept = [(store.address, store.value) for store in trace.stores]
+        # One that reads the old value first links it into a list.
+        kept = [(s.address, s.value) for s in trace.stores if s.address not in trace.loads]
         for call in trace.calls:
             if self._code.callee(call.target) in look_ups:
                 kept.append((call.arguments[0], call.arguments[1]))
@@ -120,8 +121,12 @@ class OnceFlags:
                     is_set = self._is_set(flow, flag, start, taken, other)
                     if is_set and not self._gives_up(flow, taken, other):
                         # By callee, because the compiler may copy common code into both sides.
-                        work = self._work(flow, taken) - self._work(flow, other)
-                        yield from self._guarding(function, work, _MAX_DEPTH)
+                        work, instead = self._work(flow, taken), self._work(flow, other)
+                        if not self._code.graph_builders.isdisjoint(work - instead):
+                            # A node's kernel may have been filled in before the test.
+                            work.update(self._references.mentions.targets_from(code))
+                        if self._fillers.isdisjoint(instead - work):
+                            yield from self._guarding(function, work - instead, _MAX_DEPTH)
 
     def _guarding(self, function: int, work: Iterable[int | None], limit: int) -> Iterator[Guard]:
         reached = sorted(self._set_up[callee] for callee in work if callee in self._set_up)
@@ -138,9 +143,10 @@ class OnceFlags:
         this, that = (
             {self._code.callee(call.target) for call in flow.calls(side)} for side in (taken, other)
         )
+        launches = self._code.runtime.leading_to_launch
         return (
-            not this.isdisjoint(self._code.launches)
-            and that.isdisjoint(self._code.launches)
+            not this.isdisjoint(launches)
+            and that.isdisjoint(launches)
             and None not in that  # A pointer may lead to a launch.
             and self._fillers.isdisjoint(self._work(flow, taken))
         )
@@ -159,6 +165,10 @@ class OnceFlags:
 
     def _is_set(self, flow: Flow, flag: range, test: int, taken: set[int], other: set[int]) -> bool:
         """Whether the flag records that `taken` ran. A counter of calls does not, nor a lock."""
+        if self._hands_over(flow, flag, other - taken):
+            return False  # A container that grows in one of two ways.
+        if self._tests_and_sets(flow.blocks[test], flag):
+            return True
         guarded = taken - other
         if len(flag) == 1:  # A bool may be set on both sides, or by an atomic exchange.
             guarded = taken if self._computes(flow, flag, test) else taken | {test}
@@ -169,6 +179,30 @@ class OnceFlags:
             _any_in(flag, b.trace.loads) for b in flow.blocks.values()
         )
         return is_indexed and any(store.address is None for t in traces for store in t.stores)
+
+    def _hands_over(self, flow: Flow, flag: range, blocks: Collection[int]) -> bool:
+        calls = (call for call in flow.calls(blocks) if call.arguments[0] == flag.start)
+        return any(self._changes(call, flag) for call in calls)
+
+    def _changes(self, call: Call, flag: range) -> bool:
+        """Whether the callee is given the flag, and itself stores to it."""
+        callee, given = self._code.callee(call.target), call.arguments[0]
+        if not (callee and _any_in(flag, [given]) and self._code.file.is_code(callee)):
+            return False
+        stores = () if self._code.is_too_large(callee) else self._code.trace(callee, given).stores
+        return _any_in(flag, (store.address for store in stores))
+
+    def _tests_and_sets(self, block: Block, flag: range) -> bool:
+        """As `users++ == 0`, `done.exchange(1)` and `devices.insert(device).second` do."""
+        trace = block.trace
+        setting = [call.site for call in trace.calls if self._changes(call, flag)]
+        if _any_in(flag, trace.loads):
+            setting += (store.site for store in trace.stores if _any_in(flag, [store.address]))
+        if not (setting and len(block.successors) == 2):
+            return False
+        slices = self._code.slices(block.addresses)
+        deciding = slices.get(max(block.addresses), set())
+        return any(not deciding.isdisjoint(slices.get(site, ())) for site in setting)
 
     def _computes(self, flow: Flow, flag: range, block: int) -> bool:
         """Whether the block gives the variable its value, and so tests the new and not the old."""

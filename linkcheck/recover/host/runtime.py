@@ -80,6 +80,14 @@ class Runtime:
     def launch_functions(self) -> frozenset[int]:
         return frozenset(self.functions(CONFIGURE_LAUNCH, *_LAUNCHES))
 
+    @cached_property
+    def leading_to_launch(self) -> Collection[int]:
+        """By calls alone, since code can name a kernel without launching it."""
+        found = level = self.launch_functions | self.functions("cudaGraphLaunch")
+        while level := frozenset(self._references.callers(level) - found):
+            found |= level
+        return found
+
     def _stripped_api(self) -> Mapping[int, str]:
         """As in `_find_linked_in`, for all the names at once."""
         places = {place: name for name, same in self._names.items() for place in same}

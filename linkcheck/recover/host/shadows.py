@@ -1,10 +1,10 @@
 """What host code does with device variables. It can reach one only through its shadow."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from linkcheck.formats.host_file import HostFile
-from linkcheck.isa.machine import Call, Machine, Path, Store, Trace
+from linkcheck.isa.machine import Call, Machine, Path, Trace
 from linkcheck.model.host import HostAccess, HostUse
 from linkcheck.model.values import CONTENT, IMPORT, OUTPUT, Symbolic, Value, is_on_stack
 from linkcheck.recover.host.references import References
@@ -45,7 +45,7 @@ def host_uses(
         bounds = file.function_at(site)
         functions[site if bounds is None else bounds.start].append(site)
     reader = _Reader(
-        _MachineWithOutputs(file, machine.isa, machine.step), references, runtime, sizes
+        Machine(file, machine.isa, machine.step, _PathWithOutputs), references, runtime, sizes
     )
     for entry, sites in functions.items():
         if entry not in walk.functions:
@@ -81,13 +81,6 @@ class _PathWithOutputs(Path):
             self._memory[first] = 8, Symbolic(OUTPUT, site)
 
 
-class _MachineWithOutputs(Machine):
-    def start(self, trace: Trace, bounds: range | None, arguments: Sequence[Value]) -> Path:
-        path = _PathWithOutputs(self, trace, bounds)
-        path.registers = super().start(trace, bounds, arguments).registers
-        return path
-
-
 class _Reader:
     def __init__(
         self, machine: Machine, references: References, runtime: Runtime, shadows: Collection[int]
@@ -104,8 +97,7 @@ class _Reader:
                 # A second register with the same value is a leftover.
                 accesses = self._as_argument(trace, call, arguments.index(shadow), depth)
                 yield from ((shadow, access) for access in accesses)
-        escaped = [*trace.results, *(s.value for s in trace.stores if not _is_spill(s, trace))]
-        for value in escaped:
+        for value in trace.escaping():
             if isinstance(value, int) and value in self._shadows:
                 yield value, HostAccess.UNTRACED
         # A managed variable's shadow holds a pointer to it.
@@ -156,11 +148,10 @@ class _Reader:
             return isinstance(value, Symbolic) and value._replace(offset=0) == pointer
 
         found = {HostAccess.READ for address in trace.loads if points(address)}
-        for store in trace.stores:
-            if points(store.address):
-                found.add(HostAccess.WRITE)
-            elif points(store.value) and not _is_spill(store, trace):
-                found.add(HostAccess.UNTRACED)
+        if any(points(store.address) for store in trace.stores):
+            found.add(HostAccess.WRITE)
+        if any(map(points, trace.escaping())):
+            found.add(HostAccess.UNTRACED)
         for call in trace.calls:
             if positions := [at for at, value in enumerate(call.arguments) if points(value)]:
                 is_copy = self._references.callee(call.target) in self._runtime.functions(*_COPIES)
@@ -172,10 +163,6 @@ class _Reader:
                 else:
                     found.add(by_copy if is_copy else HostAccess.UNTRACED)
         return found or {HostAccess.UNTRACED}
-
-
-def _is_spill(store: Store, trace: Trace) -> bool:
-    return is_on_stack(store.address) and store.address in trace.loads
 
 
 def callee_name(machine: Machine, target: Value) -> str | None:

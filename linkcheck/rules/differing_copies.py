@@ -145,6 +145,8 @@ def _different_data(
     if not (code and other_code):
         return
     ours, theirs = one.tables, other.tables
+    if _is_built_alike(one, other):
+        yield from _own_state(one, other, shared)
     for symbol in sorted(ours.keys() & theirs.keys()):
         name, other_name = ours[symbol].name, theirs[symbol].name
         users, indexers = code.users(name) & shared, code.possible_users(name) & shared
@@ -159,6 +161,17 @@ def _different_data(
             continue
         for kernel in users:
             yield _Pair(kernel, one, other), f"{what} of `{names.demangle(symbol)}`"
+
+
+def _own_state(one: _Body, other: _Body, shared: frozenset[str]) -> Iterator[tuple[_Pair, str]]:
+    """The uses of a variable that can change, and that only one of the two source files has."""
+    for body, rival in (one, other), (other, one):
+        shadows, code = body.module.registration.shadows, body.image.code
+        for symbol in sorted(body.tables.keys() - rival.tables.keys()):
+            shadow = shadows.get(name := body.tables[symbol].name)
+            if code and shadow and not shadow.is_read_only and not body.image.architecture.is_ptx:
+                for kernel in code.users(name) & shared:
+                    yield _Pair(kernel, one, other), f"uses of `{names.demangle(symbol)}`"
 
 
 def _findings(binary: Binary, differences: Mapping[_Pair, str]) -> Iterator[Finding]:
@@ -209,8 +222,8 @@ RULE = Rule(
     explanation=Explanation(
         finds="""
 A kernel whose launcher is merged, or with `-rdc=true` an inline device function, whose copies for
-one GPU have different code, or read a private table that has different initial values. It is a
-warning. Kernels that differ between the same files make one finding.
+one GPU have different code, use different private variables, or read one that has different
+initial values. It is a warning. Kernels that differ between the same files make one finding.
 
 Where a module puts its variables, the order of its subroutines and `-lineinfo` are not differences.
 

@@ -200,7 +200,7 @@ or a key that each file's start-up code overwrites in a map. Set-up through the 
 also launches a kernel which fills no private variable. A bit that is set by an atomic
 compare-and-swap. The filling of a variable that more than 8 kernels use and all write. A kept
 reader of a copy that has more than 16 users. Between libraries or on aarch64, a `thread_local`
-flag. On aarch64, or through an unoptimised library call, a test that also sets the flag, as in
+flag. On aarch64, and in some unoptimised code, a test that also sets the flag, as in
 `users++ == 0`.
 
 These are gaps in coverage: a flag that is `thread_local` or whose symbol was stripped, one in a

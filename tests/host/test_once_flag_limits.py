@@ -79,6 +79,11 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         ("static Set seen; if (seen.insert(v)) UPLOAD;", [f"warning[{RULE}]"]),
         ("auto &c = context(); if (!c.ready) { UPLOAD; c.ready = true; }", [f"warning[{RULE}]"]),
         ("static thread_local bool done; if (!done) { done = true; UPLOAD; }", [f"gap[{RULE}]"]),
+        ("if (is_first()) UPLOAD;", [f"warning[{RULE}]"]),
+        ("run_once(upload);", [f"warning[{RULE}]"]),
+        ("static pthread_once_t each[8]; pthread_once(each + v, upload);", [f"warning[{RULE}]"]),
+        ("run_counted(upload);", []),
+        ("static int n; if (!n) OCCUPANCY(&n, get, 32, 0); UPLOAD;", []),
         ("if (!own) { own = true; UPLOAD; }", []),
         ("static Set seen; if (seen.contains(v)) UPLOAD;", []),
         ("static Set seen; seen.insert(v); if (v) UPLOAD;", []),
@@ -94,6 +99,11 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         "a set",
         "a singleton's field",
         "a shared thread_local",
+        "a helper that tests and sets",
+        "a helper that calls once",
+        "a once flag for each device",
+        "a helper that always calls",
+        "a kept occupancy",
         "a private thread_local",
         "a set that is only asked",
         "a set that does not decide",
@@ -103,17 +113,24 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
 )
 def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):
     text = f"""
+        #include "pthread.h"
+        #define KEPT inline __attribute__((noipa))
+        #define OCCUPANCY cudaOccupancyMaxActiveBlocksPerMultiprocessor
         static __constant__ int c_value;
         static __global__ void get(int *out) {{ *out = c_value; }}
+        static void upload() {{ int v = 1; UPLOAD; }}
+        KEPT bool is_first() {{ static bool seen; bool was = seen; seen = true; return !was; }}
+        KEPT void run_once(void (*f)()) {{ static bool done; if (!done) {{ done = true; f(); }} }}
+        KEPT void run_counted(void (*f)()) {{ static volatile char calls; ++calls; f(); }}
         inline bool shared;
         static thread_local bool own;
         struct Set {{
           long bits, size;
-          __attribute__((noipa)) bool contains(int v) {{ return bits >> v & 1; }}
-          __attribute__((noipa)) bool insert(int v) {{ return !contains(v) && (bits |= 1 << v); }}
+          KEPT bool contains(int v) {{ return bits >> v & 1; }}
+          KEPT bool insert(int v) {{ return !contains(v) && (bits |= 1 << v); }}
         }};
         struct Context {{ int device; bool ready; }};
-        inline __attribute__((noipa)) Context &context() {{ static Context c; return c; }}
+        KEPT Context &context() {{ static Context c; return c; }}
         extern __attribute__((visibility("default"))) bool exported;
         __forceinline__ void set(int v) {{ {body} }}
         void RUN(int *out, int v) {{ set(v); get<<<1, 1>>>(out); }}"""
@@ -223,6 +240,12 @@ KEPT_AT_START_UP = {
     "an address": (
         "inline void *kept; static cudaError_t status = cudaGetSymbolAddress(&kept, g_table);",
         "cudaMemset(kept, 1, 4)",
+    ),
+    "a singleton's field": (
+        "struct Hooks { long id; void (*run)(); };"
+        " inline __attribute__((noipa)) Hooks &hooks() { static Hooks all; return all; }"
+        " static bool is_set = (hooks().run = fill_table);",
+        "hooks().run()",
     ),
     "a template's member": (
         "static __attribute__((noipa)) auto choose() { return fill_table; }"

@@ -32,6 +32,11 @@ DIFFERENT = {
         "sm_90",
     ),
     "another table": (kernel("*out = odd[y];", PAIR), kernel("*out = even[y];", PAIR), "sm_90"),
+    "variables of different names": (
+        kernel("*out = c_blur;", "static __constant__ int c_blur;"),
+        kernel("*out = c_sharpen;", "static __constant__ int c_sharpen;"),
+        "sm_90",
+    ),
     "PTX": (kernel("*out = table[y] * 3;", TABLE), kernel("*out = table[y];", TABLE), "compute_90"),
     "another special register in PTX": (
         kernel("*out = threadIdx.x;"),

@@ -101,6 +101,20 @@ def test_a_store_through_a_constant_table_of_pointers_is_a_gap(nvcc):
     assert verdicts(inspect(build(nvcc, text, text, flags=[MERGE]))) == ["gap[merged-launcher]"]
 
 
+def test_a_symbol_that_is_chosen_at_run_time_is_still_used(nvcc):
+    text = """
+        static __constant__ int c_odd, c_even;
+        template <class T> __global__ void get(T *out) { *out = c_odd + c_even; }
+        void RUN(int *out, int v) {
+          cudaMemcpyToSymbol(v & 1 ? c_odd : c_even, out, 4);
+          get<<<1, 1>>>(out);
+        }"""
+
+    report = inspect(build(nvcc, text, text, flags=[MERGE, "-O2"]))
+
+    assert {finding.identity for finding in serious(report)} == {("c_odd",), ("c_even",)}
+
+
 def test_a_source_file_whose_only_function_was_folded_into_another_s(nvcc):
     text = INITIALISED + f"KEPT inline void fetch(int *out) {{ {READ} }}" + entry("fetch(out);")
     library = build(

@@ -8,8 +8,6 @@ from linkcheck.recover.host.flag_code import FlagCode
 from linkcheck.recover.host.once_flags import OnceFlags
 from linkcheck.recover.host.thread_variables import is_thread_local
 
-_MAX_GETTER_BYTES = 512
-
 
 def common_flags(code: FlagCode, fillers: Sequence[Fillers]) -> Iterator[CommonFlag]:
     files = [OnceFlags(code, own) for own in fillers]
@@ -68,11 +66,9 @@ def _suspects(code: FlagCode, function: int) -> set[int]:
     if bounds is None:
         return set()
     # An element of an array of flags has no known address, so naming the array must do.
-    # A callee may return the address, as that of a singleton does.
-    bodies = filter(None, map(code.file.function_at, code.references.callees(function)))
-    near = [bounds, *(body for body in bodies if len(body) <= _MAX_GETTER_BYTES)]
-    named = (target for body in near for target in code.references.mentions.targets_from(body))
+    named = code.references.mentions.targets_from(bounds)
     found = symbols.inline_variables.intersection(named)
+    found.update(*map(code.variables_of_helper, code.references.callees(function)))
     if not code.is_too_large(function):
         trace = code.trace(function)
         stored = {store.address for store in trace.stores}

@@ -9,7 +9,8 @@ from functools import cache, cached_property, lru_cache
 from linkcheck.isa.flow import Flow
 from linkcheck.isa.machine import Machine, Trace
 from linkcheck.isa.x86_64_slices import slices
-from linkcheck.model.values import Value
+from linkcheck.model.values import RESULT, Symbolic, Value, add
+from linkcheck.recover.host.kernel_queries import inquirers
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.runtime import Runtime
 from linkcheck.recover.host.thread_variables import with_thread_variables
@@ -18,6 +19,7 @@ MAX_FUNCTION_BYTES = 64 << 10
 _UNLOCK = ("pthread_mutex_unlock", "pthread_rwlock_unlock", "pthread_spin_unlock")
 _WRAPPER_DEPTH = 2  # The C++ library's functions around one of pthread's.
 _KEPT_FLOWS = 64
+_MAX_HELPER_BYTES = 512
 _MAX_TABLE_BYTES = 4096
 
 
@@ -27,6 +29,7 @@ class FlagCode:
         self._machine = with_thread_variables(machine, references)
         self.callee: Callable[[Value], int | None] = cache(references.callee)
         self.trace: Callable[..., Trace] = cache(self._trace)
+        self.variables_of_helper: Callable[[int], set[int]] = cache(self._variables_of_helper)
         self._cached_flow = lru_cache(_KEPT_FLOWS)(self._flow)
 
     @cached_property
@@ -37,6 +40,10 @@ class FlagCode:
     def unlocks(self) -> Collection[int]:
         functions = [function for name in _UNLOCK for function in self.references.imported(name)]
         return self.leading_to(functions, _WRAPPER_DEPTH)
+
+    @cached_property
+    def inquirers(self) -> set[int]:
+        return inquirers(self.references, self.runtime)
 
     @cached_property
     def graph_builders(self) -> set[int]:
@@ -70,6 +77,17 @@ class FlagCode:
         """The instructions that feed each one of the block. They are known only for x86-64."""
         return slices(self.file, block) if self.file.machine == "x86-64" else {}
 
+    def resolved(self, value: Value, trace: Trace) -> Value:
+        """The address itself, if it comes from a small function that returns a variable's."""
+        if isinstance(value, Symbolic) and value.kind == RESULT:
+            callee = next(self.callee(c.target) for c in trace.calls if c.site == value.key)
+            results = set(self.trace(callee).results) if callee and self.is_small(callee) else ()
+            return add(next(iter(results)), value.offset) if len(results) == 1 else None
+        return value
+
+    def is_small(self, function: int) -> bool:
+        return 0 < len(self.file.function_at(function) or ()) <= _MAX_HELPER_BYTES
+
     def is_too_large(self, function: int) -> bool:
         return len(self.file.function_at(function) or ()) > MAX_FUNCTION_BYTES
 
@@ -77,6 +95,12 @@ class FlagCode:
         """`accessors` return the address `flag`. If it `is_given`, it is the first argument."""
         called = accessors.intersection(self.references.calls.targets_from(code))
         return self._cached_flow(code, flag if is_given else None, flag if called else None, called)
+
+    def _variables_of_helper(self, function: int) -> set[int]:
+        """The inline variables that a small function sets, or whose address it returns."""
+        trace = self.trace(function) if self.is_small(function) else Trace()
+        addresses = (*trace.results, *(store.address for store in trace.stores))
+        return self.file.symbols.inline_variables.intersection(addresses)
 
     def _flow(self, code: range, argument: Value, result: Value, callees: frozenset[int]) -> Flow:
         with self._machine.knowing(lambda to: result if self.callee(to) in callees else None):

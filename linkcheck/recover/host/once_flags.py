@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from linkcheck.isa.flow import Block, Flow
-from linkcheck.isa.machine import Call, Trace
+from linkcheck.isa.flow import Flow
+from linkcheck.isa.machine import Call
 from linkcheck.model.host import Fillers, Guard
-from linkcheck.model.values import Value
 from linkcheck.recover.host.flag_code import MAX_FUNCTION_BYTES, FlagCode
+from linkcheck.recover.host.flag_uses import FlagUses, any_in
 
 # Each acts on one library's kernel or variable, and lasts.
 SET_UP = (
@@ -72,7 +72,8 @@ class OnceFlags:
         for call in trace.calls:
             if self._code.callee(call.target) in look_ups:
                 kept.append((call.arguments[0], call.arguments[1]))
-        for address, value in kept:
+        for place, value in kept:
+            address = self._code.resolved(place, trace)
             if isinstance(address, int) and isinstance(value, int) and value in self._set_up:
                 yield int(address), int(value)
 
@@ -81,7 +82,7 @@ class OnceFlags:
         return (
             not self._references.callers([function]).isdisjoint(self._set_up)
             and not self._code.is_too_large(function)
-            and _any_in(flag, self._code.trace(function).results)
+            and any_in(flag, self._code.trace(function).results)
         )
 
     def _guards(
@@ -100,17 +101,20 @@ class OnceFlags:
         flow = self._code.flow(code, flag.start, accessors, is_given=len(seen) > 1)
         if not flow.blocks:
             yield Guard(function, action, "takes too many steps to follow")
+        uses = FlagUses(self._code, flow, flag, self._set_up)
         for call in flow.calls():
-            if not _any_in(flag, call.arguments[:1]):
-                continue
-            if (callee := self._code.callee(call.target)) in self._code.once:
+            callee = self._code.callee(call.target)
+            if uses.is_once_call(call):
                 # The work is in the callee, or in a function whose address goes along.
                 named = self._references.mentions.targets_from(code)
                 yield from self._guarding(function, [callee, *named], _MAX_ONCE_DEPTH)
-            elif callee in self._set_up and callee not in seen:
+            elif uses.is_once_helper(call):
+                given = (value for value in call.arguments[:2] if isinstance(value, int))
+                yield from self._guarding(function, given, _MAX_DEPTH)
+            elif any_in(flag, call.arguments[:1]) and callee in self._set_up and callee not in seen:
                 seen.add(callee)
                 yield from self._guards(callee, flag, accessors, seen)
-        readers = list(self._readers(flow, flag))
+        readers = list(uses.readers())
         is_named = flag.start in self._references.mentions.targets_from(code)
         if is_named and flow.blocks and not readers:
             yield Guard(function, action, "uses it behind a jump table or an exception")
@@ -118,8 +122,7 @@ class OnceFlags:
             if (choice := _decision(flow, start)) is not None:
                 sides = [flow.reachable(to, choice) for to in flow.blocks[choice].successors]
                 for taken, other in (sides, sides[::-1]):
-                    is_set = self._is_set(flow, flag, start, taken, other)
-                    if is_set and not self._gives_up(flow, taken, other):
+                    if uses.is_set(start, taken, other) and not self._gives_up(flow, taken, other):
                         # By callee, because the compiler may copy common code into both sides.
                         work, instead = self._work(flow, taken), self._work(flow, other)
                         if not self._code.graph_builders.isdisjoint(work - instead):
@@ -151,74 +154,6 @@ class OnceFlags:
             and self._fillers.isdisjoint(self._work(flow, taken))
         )
 
-    def _readers(self, flow: Flow, flag: range) -> Iterator[int]:
-        # An element of an array of flags has no known address, so naming the array must do.
-        sites = set(self._references.mentions.to([flag.start]).sites.tolist())
-        for start, block in flow.blocks.items():
-            trace = block.trace
-            if (
-                _any_in(flag, trace.loads)
-                or self._writes(trace, flag)
-                or not sites.isdisjoint(block.addresses)
-            ):
-                yield start
-
-    def _is_set(self, flow: Flow, flag: range, test: int, taken: set[int], other: set[int]) -> bool:
-        """Whether the flag records that `taken` ran. A counter of calls does not, nor a lock."""
-        if self._hands_over(flow, flag, other - taken):
-            return False  # A container that grows in one of two ways.
-        if self._tests_and_sets(flow.blocks[test], flag):
-            return True
-        guarded = taken - other
-        if len(flag) == 1:  # A bool may be set on both sides, or by an atomic exchange.
-            guarded = taken if self._computes(flow, flag, test) else taken | {test}
-        traces = [flow.blocks[start].trace for start in guarded]
-        if any(self._writes(trace, flag) for trace in traces):
-            return True
-        is_indexed = len(flag) > 1 and not any(
-            _any_in(flag, b.trace.loads) for b in flow.blocks.values()
-        )
-        return is_indexed and any(store.address is None for t in traces for store in t.stores)
-
-    def _hands_over(self, flow: Flow, flag: range, blocks: Collection[int]) -> bool:
-        calls = (call for call in flow.calls(blocks) if call.arguments[0] == flag.start)
-        return any(self._changes(call, flag) for call in calls)
-
-    def _changes(self, call: Call, flag: range) -> bool:
-        """Whether the callee is given the flag, and itself stores to it."""
-        callee, given = self._code.callee(call.target), call.arguments[0]
-        if not (callee and _any_in(flag, [given]) and self._code.file.is_code(callee)):
-            return False
-        stores = () if self._code.is_too_large(callee) else self._code.trace(callee, given).stores
-        return _any_in(flag, (store.address for store in stores))
-
-    def _tests_and_sets(self, block: Block, flag: range) -> bool:
-        """As `users++ == 0`, `done.exchange(1)` and `devices.insert(device).second` do."""
-        trace = block.trace
-        setting = [call.site for call in trace.calls if self._changes(call, flag)]
-        if _any_in(flag, trace.loads):
-            setting += (store.site for store in trace.stores if _any_in(flag, [store.address]))
-        if not (setting and len(block.successors) == 2):
-            return False
-        slices = self._code.slices(block.addresses)
-        deciding = slices.get(max(block.addresses), set())
-        return any(not deciding.isdisjoint(slices.get(site, ())) for site in setting)
-
-    def _computes(self, flow: Flow, flag: range, block: int) -> bool:
-        """Whether the block gives the variable its value, and so tests the new and not the old."""
-        trace = flow.blocks[block].trace
-        ends_initialiser = self._references.imported("__cxa_guard_release")
-        return _any_in(flag, (store.address for store in trace.stores)) and not (
-            _any_in(flag, trace.loads) and self._work(flow, [block]).isdisjoint(ends_initialiser)
-        )
-
-    def _writes(self, trace: Trace, flag: range) -> bool:
-        if _any_in(flag, (store.address for store in trace.stores)):
-            return True
-        given = (call for call in trace.calls if _any_in(flag, call.arguments[:2]))
-        callees = (self._code.callee(call.target) for call in given)
-        return any(f not in self._code.unlocks or f in self._set_up for f in callees)
-
     def _work(self, flow: Flow, blocks: Collection[int]) -> set[int | None]:
         """What the blocks call, and the launchers, functions and tables that they name."""
         calls: list[Call] = list(flow.calls(blocks))
@@ -227,7 +162,11 @@ class OnceFlags:
         named = {value for value in (*passed, *stored) if isinstance(value, int)}
         sites = set[int]().union(*(flow.blocks[start].addresses for start in blocks))
         named |= self._references.mentions.targets_at(sites)
-        return {self._code.callee(call.target) for call in calls} | named
+        # To ask about a kernel gives the same answer for each source file's copy of it.
+        asking = [call for call in calls if self._code.callee(call.target) in self._code.inquirers]
+        asked = {argument for call in asking for argument in call.arguments[:2]}
+        asked -= {a for call in calls if call not in asking for a in call.arguments[:2]}
+        return {self._code.callee(call.target) for call in calls} | named - asked
 
 
 def _decision(flow: Flow, start: int) -> int | None:
@@ -238,7 +177,3 @@ def _decision(flow: Flow, start: int) -> int | None:
     ):
         return None
     return choice
-
-
-def _any_in(flag: range, values: Iterable[Value]) -> bool:
-    return any(isinstance(value, int) and int(value) in flag for value in values)

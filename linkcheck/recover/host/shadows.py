@@ -50,11 +50,19 @@ def host_uses(
     for entry, sites in functions.items():
         if entry not in walk.functions:
             trace = reader.machine.run(entry, also=sites)
+            # As in `flag ? a : b`: the address is formed, and the interpreter then loses it.
+            named = references.mentions.targets_at(trace.visited.intersection(sites))
+            for shadow in named.intersection(sizes) - _followed(trace):
+                found[shadow].add(HostUse(entry, HostAccess.UNTRACED))
             # Where functions have no known bounds, only this keeps registrations out.
             trace.calls = [call for call in trace.calls if call.site not in walk.sites]
             for shadow, access in reader.accesses(trace):
                 found[shadow].add(HostUse(entry, access))
     return dict(found)
+
+
+def _followed(trace: Trace) -> set[Value]:
+    return {*trace.loads, *trace.escaping()}.union(*(call.arguments for call in trace.calls))
 
 
 def _outside_c_start_up(references: References, sites: Iterable[int]) -> Iterator[int]:

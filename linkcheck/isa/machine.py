@@ -60,10 +60,13 @@ class Trace:
     visited: set[int] = field(default_factory=set)
     jump_targets: set[int] = field(default_factory=set)
 
+    def kept(self) -> list[Value]:
+        """What it stores, other than to load it again from the stack."""
+        stores = self.stores
+        return [s.value for s in stores if not (is_on_stack(s.address) and s.address in self.loads)]
+
     def escaping(self) -> list[Value]:
-        """What it returns, and what it stores other than to load it again from the stack."""
-        kept = (s for s in self.stores if not (is_on_stack(s.address) and s.address in self.loads))
-        return [*self.results, *(store.value for store in kept)]
+        return [*self.results, *self.kept()]
 
 
 class Reference(Enum):

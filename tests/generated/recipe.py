@@ -27,6 +27,14 @@ _LINKER_FLAGS = {
     "--version-script=exports.map": 0.15,
     "-z,now": 0.15,
 }
+# At most one of these, since some exclude each other.
+_UNUSUAL_HOST_FLAGS = [
+    *("-Og", "-Ofast", "-march=x86-64-v3", "-fno-toplevel-reorder", "-fno-gnu-unique"),
+    *("-fno-threadsafe-statics", "-fno-optimize-sibling-calls", "-fno-devirtualize"),
+    *("-finstrument-functions", "-fpatchable-function-entry=8", "-fzero-call-used-regs=all"),
+    *("-ftrivial-auto-var-init=pattern", "-fprofile-arcs", "-fipa-pta", "-fno-jump-tables"),
+]
+_UNUSUAL_NVCC_FLAGS = ["-Xptxas=-O0", "--use_fast_math", "-maxrregcount=24", "-restrict"]
 _CODE = {"sm_90": 14, "sm_90a": 1, "sm_90,compute_90": 2, "sm_80,sm_90": 1, "sm_90,sm_120": 1}
 _PTX_ONLY = {"compute_80": 1}
 _STUB_FLAG = {"": 5, "false": 4, "true": 1}
@@ -73,6 +81,8 @@ def choose_recipe(choices, files):
     nvcc_flags = {"-default-stream=per-thread": 0.08, "-Xfatbin=-compress-all": 0.1}
     compile_flags += _some(choices, nvcc_flags)
     compile_flags += [f"-Xcompiler={flag}" for flag in _some(choices, _HOST_FLAGS)]
+    if choices.chance("unusual nvcc flag", 0.05):
+        compile_flags.append(choices.pick("nvcc flag", _UNUSUAL_NVCC_FLAGS))
 
     linker = choices.pick("linker", {"bfd": 11, "gold": 4, "mold": 3, "lld": 2})
     link_flags = ["-Xcompiler=-fPIC", f"-Xcompiler=-fuse-ld={linker}", "-Xlinker=-z,defs"]
@@ -83,7 +93,9 @@ def choose_recipe(choices, files):
         link_flags.append(f"-Xlinker=--icf={folding}")
     if collects := choices.chance("--gc-sections", 0.15):
         link_flags.append("-Xlinker=--gc-sections")
-    if folding or collects:
+    if is_sorted := choices.chance("--sort-section", 0.04):
+        link_flags.append("-Xlinker=--sort-section=name")
+    if folding or collects or is_sorted:
         compile_flags.append("-Xcompiler=-ffunction-sections,-fdata-sections")
     if not is_rdc and choices.chance("--no-device-link", 0.75):
         link_flags.append("--no-device-link")
@@ -94,6 +106,10 @@ def choose_recipe(choices, files):
         levels = {file: choices.pick(f"level of {file}", _LEVELS) for file in files}
     else:
         levels = dict.fromkeys(files, choices.pick("level", _LEVELS))
+    if choices.chance("unusual host flag", 0.15):
+        flag = choices.pick("host flag", _UNUSUAL_HOST_FLAGS)
+        levels = {file: f"{level},{flag}" for file, level in levels.items()}
+        link_flags += ["-lgcov"] * (flag == "-fprofile-arcs")
     order = choices.shuffled("link order", files)
     parts = [order]
     if choices.chance("two libraries", 0.18):

@@ -71,7 +71,7 @@ class FlagUses:
         """As `users++ == 0`, `done.exchange(1)` and `devices.insert(device).second` do."""
         trace = block.trace
         setting = [call.site for call in trace.calls if self._changes(call)]
-        if self._loads(trace):
+        if not self._computes(trace):
             setting += (store.site for store in trace.stores if any_in(self._flag, [store.address]))
         if not (setting and len(block.successors) == 2):
             return False

@@ -158,7 +158,7 @@ class _Reader:
         found = {HostAccess.READ for address in trace.loads if points(address)}
         if any(points(store.address) for store in trace.stores):
             found.add(HostAccess.WRITE)
-        if any(map(points, trace.escaping())):
+        if any(map(points, trace.kept())):
             found.add(HostAccess.UNTRACED)
         for call in trace.calls:
             if positions := [at for at, value in enumerate(call.arguments) if points(value)]:

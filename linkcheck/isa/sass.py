@@ -98,6 +98,7 @@ class ConstantLoads(NamedTuple):
     bank: Table
     offset: Table
     is_indexed: Table
+    words: Table  # How many it reads. One load can serve several neighbouring variables.
 
 
 def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantLoads:
@@ -106,10 +107,11 @@ def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantL
     pieces = ((start // SIZE, code[start : start + _CHUNK_BYTES]) for start in starts)
     window = constant_window(sm) if with_window else None
     index = np.concatenate([first + _candidates(piece, window) for first, piece in pieces])
-    words = np.frombuffer(code, "<i8", len(code) // SIZE * 2)[2 * index]
+    halves = np.frombuffer(code, "<i8", len(code) // SIZE * 2).reshape(-1, 2)[index]
 
     def field(which: Field) -> Table:
-        return np.asarray(words >> which.start & which.ones)
+        half, start = divmod(which.start, 64)
+        return np.asarray(halves[:, half] >> start & which.ones)
 
     form, opcode, bank = field(FORM), field(OPCODE), field(BANK)
     is_ldcu = (opcode == LDCU) & (form == C_CONSTANT)
@@ -118,7 +120,9 @@ def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantL
     offset = np.where(is_ldcu, field(LDCU_OFFSET), field(OFFSET))
     is_indexed = is_load & (field(RA) != RZ) | (opcode == ULDC_INDEXED)
     keep = (is_load | is_operand) & ((bank != PARAMETER_BANK) | (offset == constant_window(sm)))
-    return ConstantLoads(index[keep], bank[keep], offset[keep], is_indexed[keep])
+    size = np.where(is_load | (opcode == ULDC) | (opcode == ULDC_INDEXED), field(DATA_SIZE), B32)
+    words = 1 << np.maximum(size - B32, 0)
+    return ConstantLoads(*(column[keep] for column in (index, bank, offset, is_indexed, words)))
 
 
 def _candidates(code: memoryview, window: int | None) -> Table:

@@ -9,6 +9,7 @@ static __device__ int pointee[4] = {5};
 static __device__ int* pointer = pointee;
 static __constant__ int first[16], second[16];
 static __constant__ int4 third[16];
+static __constant__ int left, right;
 
 static __device__ __noinline__ void put(int* at, int value) { *at = value; }
 static __device__ __noinline__ int get(const int* at) { return *at; }
@@ -33,6 +34,7 @@ __global__ void reads_table__asynchronously(int* out) {
 #endif
   *out = staged[1];
 }
+__global__ void reads_left_and_reads_right(int* out) { *out = left + right; }
 __global__ void writes_table() { table[3] = 1; }
 __global__ void writes_table__by_index(long i) { table[i + threadIdx.x] = 1; }
 __global__ void writes_table__atomically() { atomicExch(table + 3, threadIdx.x); }

@@ -82,17 +82,21 @@ def test_static_shared_memory(extracted):
 
 def test_constant_loads(extracted, listings):
     cubin = extracted[1]
-    operand = re.compile(r"/\*(\w+)\*/.* -?c\[0x([34])\]\[(U?R\d+)?\+?(?:U?RZ)?(-?0x\w+)?\]")
+    words = {"64": 2, "128": 4}
+    operand = re.compile(
+        r"/\*(\w+)\*/(?:.*LDCU?\.(64|128))?.* -?c\[0x([34])\]\[(U?R\d+)?\+?(?:U?RZ)?(-?0x\w+)?\]"
+    )
     wanted = {
-        (kernel, int(at, 16), int(bank), int(offset or "0", 16) & 0xFFFF, bool(index))
+        (kernel, int(at, 16), int(bank), int(offset or "0", 16) & 0xFFFF, bool(index), count)
         for kernel, text in listings.items()
-        for at, bank, index, offset in operand.findall(text)
+        for at, bits, bank, index, offset in operand.findall(text)
+        for count in [words.get(bits, 1)]
     }
 
     found = {
-        (kernel, at * sass.SIZE, bank, offset & 0xFFFF, is_indexed)
+        (kernel, at * sass.SIZE, bank, offset & 0xFFFF, is_indexed, count)
         for kernel, section in cubin.kernels.items()
-        for at, bank, offset, is_indexed in zip(
+        for at, bank, offset, is_indexed, count in zip(
             *sass.constant_loads(cubin.elf.data(section), cubin.sm, with_window=False), strict=True
         )
     }

@@ -15,7 +15,8 @@ class Reads(NamedTuple):
     bank: Table
     offset: Table
     is_indexed: Table
-    constant: Table  # Which of `Cubin.constants` it names, or -1.
+    words: Table
+    constant: Table  # Which of `Cubin.constants` its first word is in, or -1.
 
 
 def scan(cubin: Cubin) -> Reads | None:
@@ -30,12 +31,12 @@ def scan(cubin: Cubin) -> Reads | None:
     first = int(starts[0])
     code = memoryview(cubin.elf.read(first, int(ends.max()) - first))
 
-    with_window = bool(cubin.constants)
-    index, bank, offset, is_indexed = sass.constant_loads(code, cubin.sm, with_window=with_window)
+    loads = sass.constant_loads(code, cubin.sm, with_window=bool(cubin.constants))
+    index, bank, offset, is_indexed, words = loads
     position = first + index * sass.SIZE
     owner = np.searchsorted(starts, position, "right") - 1
     is_direct = (bank == sass.VARIABLE_BANK) & ~is_indexed
     constant = np.where(is_direct, np.searchsorted(cubin.constant_offsets, offset, "right") - 1, -1)
     is_inside = position < ends[owner]
-    columns = (position, functions[owner], bank, offset, is_indexed, constant)
+    columns = (position, functions[owner], bank, offset, is_indexed, words, constant)
     return Reads(*(column[is_inside] for column in columns))

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from linkcheck.formats.cubin import Cubin, Target
-from linkcheck.formats.tables import Table, distinct
+from linkcheck.formats.tables import Table, distinct, spans
 from linkcheck.isa import sass
 from linkcheck.model.device import Access
 from linkcheck.model.graph import reachable
@@ -66,15 +68,27 @@ def _direct_users(cubin: Cubin, reads: Reads | None) -> Iterator[tuple[Target, S
         return
 
     is_slot = reads.bank == sass.SLOT_BANK
-    is_direct = is_slot & ~reads.is_indexed  # An indexed load reads a table of functions.
-    for slot, functions in _grouped(reads.offset[is_direct] & ~7, reads.function[is_direct]):
+    # An indexed load reads a table of functions.
+    offsets, readers = _each_word(reads, is_slot & ~reads.is_indexed)
+    for slot, functions in _grouped(offsets & ~7, readers):
         if slot in cubin.slots:
             yield cubin.slots[slot], functions
 
     if cubin.constants and not cubin.is_relocatable:  # There, relocations name the constants.
-        names = [SOME_CONSTANT, *(placed.variable.name for placed in cubin.constants)]
-        for index, functions in _grouped(reads.constant[~is_slot] + 1, reads.function[~is_slot]):
-            yield names[index], functions
+        is_named = reads.constant >= 0
+        if unnamed := distinct(reads.function[~is_slot & ~is_named]).tolist():
+            yield SOME_CONSTANT, unnamed
+        offsets, readers = _each_word(reads, is_named)
+        indices = np.searchsorted(cubin.constant_offsets, offsets, "right") - 1
+        for index, functions in _grouped(indices, readers):
+            yield cubin.constants[index].variable.name, functions
+
+
+def _each_word(reads: Reads, chosen: Table) -> tuple[Table, Table]:
+    """The offset of every word that these reads cover, and the function that reads it."""
+    counts = reads.words[chosen]
+    within = spans(np.zeros_like(counts), counts)
+    return reads.offset[chosen].repeat(counts) + 4 * within, reads.function[chosen].repeat(counts)
 
 
 def _grouped(keys: Table, functions: Table) -> Iterable[tuple[int, list[int]]]:

@@ -7,13 +7,13 @@ them, and its cubins and objects have as many sections.
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from linkcheck.formats.region import UNDECODABLE, MalformedError, decode
-from linkcheck.formats.tables import Table, among
+from linkcheck.formats.tables import Table
 
 MAGIC = b"\x7fELF"
 SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE = 1, 2, 3, 4, 7
@@ -92,6 +92,14 @@ def rows(data: bytes | memoryview, record: np.dtype[Any]) -> Table:
     return np.frombuffer(data, record, len(data) // record.itemsize)
 
 
+@cache
+def _searching_for(prefixes: tuple[str, ...]) -> tuple[re.Pattern[bytes], Table]:
+    """A pattern for them, and for each byte whether it is the second of one."""
+    is_second = np.zeros(256, bool)
+    is_second[[ord(prefix[1]) for prefix in prefixes]] = True
+    return re.compile("|".join(map(re.escape, prefixes)).encode()), is_second
+
+
 class SectionTable:
     """The sections of a cubin or an object file."""
 
@@ -107,17 +115,17 @@ class SectionTable:
         self.read, self._names_section = read, names
         self.sections = rows(read(offset, count * _SECTION.itemsize), _SECTION)
 
-    def named(self, *prefixes: str) -> list[int]:
-        """The sections whose names start so, found without decoding every name."""
+    def named(self, *prefixes: str) -> dict[int, str]:
+        """The sections whose names start so, each with its prefix. No name is decoded."""
         if not len(self.sections):
-            return []
+            return {}
         names, offsets = bytes(self._names), self.sections["name"]
-        starts = tuple(prefix.encode() for prefix in prefixes)
+        pattern, is_wanted = _searching_for(prefixes)
         # Most names start with a dot, but the second byte rules out nearly all.
         seconds = np.frombuffer(names or b"\0", np.uint8).take(offsets + 1, mode="clip")
-        alike = among(seconds, np.array([start[1] for start in starts])).nonzero()[0]
+        alike = is_wanted[seconds].nonzero()[0]
         places = zip(alike.tolist(), offsets[alike].tolist(), strict=True)
-        return [index for index, offset in places if names.startswith(starts, offset)]
+        return {i: name[0].decode() for i, at in places if (name := pattern.match(names, at))}
 
     def section(self, index: int) -> Any:
         if index >= len(self.sections):

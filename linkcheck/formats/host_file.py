@@ -52,6 +52,7 @@ class HostFile:
         ]
         self.code = [s.addresses for s in self._sections if s.flags & SHF_EXECINSTR]
         self.loaded = [section.addresses for section in self._sections]
+        self.extent = _extent(self.loaded)
         self._got_plt = self.sections_named(".got.plt")
         self._read_only = self.sections_named(".got", ".data.rel.ro") + [
             s.addresses
@@ -128,7 +129,6 @@ class HostFile:
         targets = [table["addend"] + self.symbols.dynamic_rows(table["symbol"])["value"]]
         # RELR and fixed-address files keep pointers in place, where any word may be one.
         is_in_place = not self.is_position_independent or self.sections_named(".relr.dyn")
-        extent = _extent(self.loaded)
         for section in self._sections if is_in_place else ():
             if section.name.startswith(_POINTER_SECTIONS) or (
                 section.name.startswith(".rodata") and not self.is_position_independent
@@ -136,7 +136,7 @@ class HostFile:
                 start, stop = section.addresses.start, section.addresses.stop
                 for address, chunk in self.chunks(range(start + 7 & ~7, stop)):
                     words = np.frombuffer(chunk, "<i8", len(chunk) // 8)
-                    indices = np.flatnonzero(within(words, [extent]))
+                    indices = np.flatnonzero(within(words, [self.extent]))
                     indices = indices[within(words[indices], self.loaded)]
                     holders.append(address + 8 * indices)
                     targets.append(words[indices])

@@ -77,7 +77,7 @@ def object_has_cuda_code(file: Elf) -> bool:
         return any(map(file.region.contains, (_WRAPPER, REGISTRATION)))
     if not table.named(".shstrtab", ".strtab") and file.region.contains(_WRAPPER):
         raise MalformedError("the names of its sections are corrupt")
-    return bool((table.sections["type"][table.named(*_CUDA_SECTIONS)] != SHT_NOBITS).any())
+    return bool((table.sections["type"][[*table.named(*_CUDA_SECTIONS)]] != SHT_NOBITS).any())
 
 
 def has_misplaced_wrapper(table: SectionTable) -> bool:

@@ -20,7 +20,7 @@ from iced_x86 import (
 )
 
 from linkcheck.formats.host_file import CHUNK, HostFile
-from linkcheck.formats.tables import Table, locate
+from linkcheck.formats.tables import Table, locate, within
 from linkcheck.isa import x86_64_functions, x86_64_registers, x86_64_registration
 from linkcheck.isa.machine import SET_UP_BYTES, SIZES, Path, Reference, Step
 from linkcheck.isa.x86_64_registers import R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP
@@ -369,35 +369,38 @@ def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
             yield Reference.FROM_TABLE, start + at, words[at + 2].astype(np.int64)
             if not file.is_position_independent:
                 for sites, fields in _absolute_fields(code, size):
-                    yield Reference.ADDRESS, start + sites, words[fields].astype(np.int64)
+                    targets = words[fields].astype(np.int64)
+                    is_address = within(targets, [file.extent])  # Most are small numbers.
+                    yield Reference.ADDRESS, start + sites[is_address], targets[is_address]
 
 
 def _absolute_fields(code: Table, size: int) -> Iterator[tuple[Table, Table]]:
     """Instructions that may hold an address whole, and where in them its four bytes start."""
-    first = code[:size]
+    first, second = code[:size], code[1 : size + 1]
     at = np.flatnonzero((first & 0xF8 == _MOV_IMM32) | (first == _PUSH_IMM32))
     yield at, at + 1
-    wide = np.flatnonzero(first & 0xF8 == _REX_W)
-    at = wide[code[wide + 1] == _ADD_RAX_IMM32]
+    is_wide = first & 0xF8 == _REX_W
+    at = np.flatnonzero(is_wide & (second == _ADD_RAX_IMM32))
     yield at, at + 2
-    at = wide[np.isin(code[wide + 1], (_MOV_IMM32_MODRM, _ARITHMETIC_IMM32))]
+    at = np.flatnonzero(is_wide & ((second == _MOV_IMM32_MODRM) | (second == _ARITHMETIC_IMM32)))
     yield at, _after_operand(code, at + 2)
     # An element of a table, with the table's address as the displacement.
-    at = wide[np.isin(code[wide + 1], (_MOV_LOAD, _LEA))]
-    calls = np.flatnonzero(first == _INDIRECT)
-    for sites, modrm in (at, at + 2), (calls, calls + 1):
-        is_absolute = (code[modrm] >> 6 == _MODE_DISP32) | _has_no_base(code, modrm)
-        yield sites[is_absolute], _after_operand(code, modrm[is_absolute]) - 4
+    is_absolute = (code[:-1] & 0xC0 == _MODE_DISP32 << 6) | _has_no_base(code[:-1], code[1:])
+    is_move = is_wide & ((second == _MOV_LOAD) | (second == _LEA))
+    for is_opcode, length in (is_move, 2), (first == _INDIRECT, 1):
+        at = np.flatnonzero(is_opcode & is_absolute[length : size + length])
+        yield at, _after_operand(code, at + length) - 4
 
 
-def _after_operand(code: Table, modrm: Table) -> Table:
+def _after_operand(code: Table, at: Table) -> Table:
     """Past each ModRM byte, with its SIB byte and displacement."""
-    mode, base = code[modrm] >> 6, code[modrm] & 7
+    modrm = code[at]
+    mode, base = modrm >> 6, modrm & 7
     has_sib = (base == RSP) & (mode != _MODE_REGISTER)
-    is_far = (code[modrm] & _MODRM_RIP_MASK == _MODRM_RIP) | _has_no_base(code, modrm)
+    is_far = (modrm & _MODRM_RIP_MASK == _MODRM_RIP) | _has_no_base(modrm, code[at + 1])
     displacement = np.where(is_far, 4, np.array(_DISPLACEMENT_BYTES)[mode])
-    return np.asarray(modrm + 1 + has_sib + displacement)
+    return np.asarray(at + 1 + has_sib + displacement)
 
 
-def _has_no_base(code: Table, modrm: Table) -> Table:
-    return np.asarray((code[modrm] & _MODRM_RIP_MASK == RSP) & (code[modrm + 1] & 7 == _NO_BASE))
+def _has_no_base(modrm: Table, sib: Table) -> Table:
+    return np.asarray((modrm & _MODRM_RIP_MASK == RSP) & (sib & 7 == _NO_BASE))

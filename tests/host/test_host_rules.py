@@ -251,6 +251,18 @@ def test_code_generation_flags_hide_nothing(scenario, flags, nvcc):
         assert verdicts(report) == builder.load(scenario)["findings"]
 
 
+def test_far_code_is_followed_in_an_object_and_a_fixed_address_program(nvcc, tmp_path):
+    (source := tmp_path / "far.cu").write_text("""
+        __global__ void fill(int *out) { *out = 1; }
+        int main() { fill<<<1, 2048>>>(nullptr); }""")
+    command = [nvcc, "-arch=sm_80", "-O2", *builder.LEAN, f"-Xcompiler=-fPIC,{LARGE}", "-c"]
+    unlinked = builder.cached([*command, source.name], "far.o", reads=[source], folder=tmp_path)
+    program = builder.cached([nvcc, "-arch=sm_80", "-Xcompiler=-no-pie", unlinked], "far")
+
+    for path in (unlinked, program):
+        assert verdicts(linkcheck.inspect(path)) == ["error[block-size-limit]"]
+
+
 def test_files_that_share_a_flag_fill_only_one_copy(nvcc):
     text = """
         static __constant__ int c_shared, c_own;

@@ -12,7 +12,10 @@ _SHF_TLS = 0x400
 
 
 class Area(IntEnum):
-    """In the order of their addresses. The number is the index of the section."""
+    """In the order of their addresses. The number is the index of the section.
+
+    Give NumPy the `value`: it searches a member for array methods, which is slow.
+    """
 
     NONE = 0
     TEXT = 1
@@ -62,12 +65,11 @@ _BY_NAME = {
 def areas_of(table: elf.SectionTable) -> Table:
     """Of each section. A later line overrules an earlier one."""
     kinds, flags = table.sections["type"], table.sections["flags"]
-    areas = np.where(flags & elf.SHF_WRITE, Area.DATA, Area.RODATA)
-    for index in table.named(*_BY_NAME):
-        name = f"{table.name(index)}\0"
-        areas[index] = next(area for start, area in _BY_NAME.items() if name.startswith(start))
-    areas[kinds == _SHT_INIT_ARRAY] = Area.INIT_ARRAY
-    areas[flags & elf.SHF_EXECINSTR != 0] = Area.TEXT
-    areas[kinds == elf.SHT_NOBITS] = Area.BSS
-    areas[(flags & elf.SHF_ALLOC == 0) | (flags & _SHF_TLS != 0)] = Area.NONE
+    areas = np.where(flags & elf.SHF_WRITE, Area.DATA.value, Area.RODATA.value)
+    for index, start in table.named(*_BY_NAME).items():
+        areas[index] = int(_BY_NAME[start])
+    areas[kinds == _SHT_INIT_ARRAY] = Area.INIT_ARRAY.value
+    areas[flags & elf.SHF_EXECINSTR != 0] = Area.TEXT.value
+    areas[kinds == elf.SHT_NOBITS] = Area.BSS.value
+    areas[(flags & elf.SHF_ALLOC == 0) | (flags & _SHF_TLS != 0)] = Area.NONE.value
     return areas

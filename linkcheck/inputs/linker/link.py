@@ -6,7 +6,8 @@ decided until the real link.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import compress, filterfalse
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,16 @@ from linkcheck.model.wording import some
 MAX_HOST_BYTES = (1 << 31) - BASE  # What a 32-bit displacement reaches.
 _MAX_SLOTS = 1 << 23
 _R_NONE = 0  # The relocation that does nothing, on every machine.
+_BATCH_BYTES = 16 << 20  # Of objects. Relocating each one alone costs more than the work itself.
+
+
+class _Patches(NamedTuple):
+    """Relocations, with their symbols resolved."""
+
+    types: Table
+    places: Table
+    symbols: Table
+    addends: Table
 
 
 class Link:
@@ -45,10 +56,15 @@ class Link:
         self._slots: dict[int, int] = {}  # In the offset table, by the address that each holds.
         self._functions: list[Table] = []
         self._unknown: set[int] = set()
-        symbols = []
+        symbols, patches, waiting = [], [], 0
         for unit in self._units:
             with about(unit.name):
-                symbols.append(self._place(unit))
+                own, unapplied = self._place(unit)
+            symbols.append((own, unit.names))
+            patches.append(unapplied)
+            if (waiting := waiting + unit.region.size) > _BATCH_BYTES or unit is units[-1]:
+                self._apply(_Patches(*map(np.concatenate, zip(*patches, strict=True))))
+                patches, waiting = [], 0
         if self._unknown:
             kinds = some(map(str, sorted(self._unknown)))
             self.problems.append(f"relocations of type {kinds} were not applied to its host code")
@@ -59,11 +75,11 @@ class Link:
         return self._units[index].name
 
     def _undefined(self) -> list[str]:
-        names = dict.fromkeys(chain.from_iterable(unit.global_names for unit in self._units))
+        defined, wanted = set[str](), list[str]()
         for unit in self._units:
-            for name in compress(unit.global_names, unit.is_defined.tolist()):
-                names.pop(name, None)
-        return list(names)
+            defined.update(compress(unit.global_names, unit.is_defined.tolist()))
+            wanted += compress(unit.global_names, (~unit.is_defined).tolist())
+        return list(dict.fromkeys(filterfalse(defined.__contains__, wanted)))
 
     def _lay_out(self) -> Table:
         """The address of each area."""
@@ -101,43 +117,46 @@ class Link:
     def _own_addresses(self, unit: Unit) -> Table:
         """Of each symbol, where the object itself defines it, and 0 elsewhere."""
         addresses = self._sections(unit)[unit.homes] + unit.symbols["value"]
-        return np.where(unit.areas[unit.homes] == Area.NONE, 0, addresses)
+        return np.where(unit.areas[unit.homes] == Area.NONE.value, 0, addresses)
 
-    def _place(self, unit: Unit) -> tuple[Table, elf.Strings]:
-        """Returns the object's symbols that survive, as the output has them."""
+    def _place(self, unit: Unit) -> tuple[Table, _Patches]:
+        """Returns the symbols that survive, as the output has them, and the relocations."""
         sections, own = self._sections(unit), self._own_addresses(unit)
         for area, offset, data in unit.contents():
             self._write(int(self._starts[area]) + offset, [memoryview(data)])
         bound = own.copy()
-        bound[unit.globals] = [self._addresses[name] for name in unit.global_names]
+        bound[unit.globals] = list(map(self._addresses.__getitem__, unit.global_names))
 
         table, owners = unit.relocations()
         places, values = sections[owners] + table["offset"], bound[table["symbol"]]
         # Of the unwinding data only the relocations matter, so it stays a hole in the file.
-        is_unwinding = unit.areas[owners] == Area.EH_FRAME
+        is_unwinding = unit.areas[owners] == Area.EH_FRAME.value
         types = np.where(is_unwinding, _R_NONE, table["type"])
-        for kind in distinct(types).tolist():
-            if how := self._machine.relocations.get(kind):
-                chosen = (types == kind).nonzero()[0]
-                self._relocate(how, places[chosen], values[chosen], table["addend"][chosen])
-            elif kind not in self._machine.ignored:
-                self._unknown.add(kind)
+        patches = _Patches(types, places, values, table["addend"])
 
         # Unwinding data names the start of every function, even in a stripped object.
         kinds, areas = unit.symbols["info"] & 0xF, unit.areas[unit.homes]
-        is_start = is_unwinding & (areas[table["symbol"]] == Area.TEXT)
+        is_code = areas == Area.TEXT.value
+        is_start = is_unwinding & is_code[table["symbol"]]
         self._functions.append((own[table["symbol"]] + table["addend"])[is_start])
-        self._functions.append(own[(kinds == elf.STT_FUNC) & (areas == Area.TEXT)])
+        self._functions.append(own[(kinds == elf.STT_FUNC) & is_code])
 
         symbols = unit.symbols.copy()
         symbols["value"], symbols["section"] = own, areas
         is_named = (
             ((kinds == elf.STT_FUNC) | (kinds == elf.STT_OBJECT)) & (own != 0) & (own == bound)
         )
-        return symbols[is_named | (kinds == elf.STT_FILE)], unit.names
+        return symbols[is_named | (kinds == elf.STT_FILE)], patches
+
+    def _apply(self, patches: _Patches) -> None:
+        for kind in distinct(patches.types).tolist():
+            if how := self._machine.relocations.get(kind):
+                chosen = (patches.types == kind).nonzero()[0]
+                self._relocate(how, *(column[chosen] for column in patches[1:]))
+            elif kind not in self._machine.ignored:
+                self._unknown.add(kind)
 
     def _relocate(self, how: Relocation, places: Table, symbols: Table, addends: Table) -> None:
-        table = self._starts[Area.GOT]
         match how.target:
             case Target.SYMBOL:
                 values = symbols + addends
@@ -145,15 +164,15 @@ class Link:
                 values = self._slots_for(symbols) + addends
             case Target.SLOT_OF_SUM:
                 values = self._slots_for(symbols + addends)
-            case Target.TABLE:
-                values = table + addends
+            case Target.ZERO:
+                values = addends
         match how.origin:
             case Origin.PLACE:
                 values = values - places
             case Origin.PAGE:
                 values = (values & -PAGE) - (places & -PAGE)
             case Origin.TABLE:
-                values = values - table
+                values = values - self._starts[Area.GOT]
 
         first = int(places.min())
         span = self._image.part(first - BASE, int(places.max()) - first + how.size)

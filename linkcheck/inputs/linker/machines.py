@@ -12,7 +12,7 @@ class Target(Enum):
     SYMBOL = auto()  # The symbol plus the addend.
     SLOT = auto()  # The symbol's slot in the global offset table, plus the addend.
     SLOT_OF_SUM = auto()  # The slot that holds the symbol plus the addend.
-    TABLE = auto()  # That table, plus the addend.
+    ZERO = auto()  # The addend alone.
 
 
 class Origin(Enum):
@@ -71,11 +71,13 @@ _X86_64 = {
     **dict.fromkeys((9, 41, 42, 43), Relocation(Target.SLOT, Origin.PLACE, _HALF)),  # GOTPCREL*
     **dict.fromkeys((10, 11), Relocation(Target.SYMBOL, Origin.ZERO, _HALF)),  # 32, 32S
     24: Relocation(Target.SYMBOL, Origin.PLACE, _WORD),  # PC64
-    **dict.fromkeys((25, 31), Relocation(Target.SYMBOL, Origin.TABLE, _WORD)),  # GOTOFF64, PLTOFF64
-    26: Relocation(Target.TABLE, Origin.PLACE, _HALF),  # GOTPC32
-    27: Relocation(Target.SLOT, Origin.TABLE, _WORD),  # GOT64
     28: Relocation(Target.SLOT, Origin.PLACE, _WORD),  # GOTPCREL64
-    29: Relocation(Target.TABLE, Origin.PLACE, _WORD),  # GOTPC64
+    # Far code counts from the offset table. Telling it that the table is at 0 makes each offset an
+    # address, so that none is taken for the address of something else.
+    **dict.fromkeys((25, 31), Relocation(Target.SYMBOL, Origin.ZERO, _WORD)),  # GOTOFF64, PLTOFF64
+    26: Relocation(Target.ZERO, Origin.PLACE, _HALF),  # GOTPC32
+    27: Relocation(Target.SLOT, Origin.ZERO, _WORD),  # GOT64
+    29: Relocation(Target.ZERO, Origin.PLACE, _WORD),  # GOTPC64
 }
 _AARCH64 = {
     257: Relocation(Target.SYMBOL, Origin.ZERO, _WORD),  # ABS64

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkcheck.formats import elf_tables as elf
 from linkcheck.formats.region import Region
-from linkcheck.formats.tables import Table
+from linkcheck.formats.tables import Table, distinct
 from linkcheck.inputs.files import Spool
 from linkcheck.inputs.linker.areas import HEADERS, Area
 
@@ -31,7 +31,7 @@ class Tables(NamedTuple):
 
 def function_index(starts: Sequence[Table], address: int) -> bytes:
     """.eh_frame_hdr, with the starts of functions and no more."""
-    functions = np.array(sorted({start for some in starts for start in some.tolist()}), np.int64)
+    functions = distinct(np.concatenate([np.zeros(0, np.int64), *starts]))
     pairs = np.zeros((len(functions), 2), "<i4")
     pairs[:, 0] = functions - address
     return struct.pack("<4s4xI", b"\x01\x1b\x03\x3b", len(pairs)) + pairs.tobytes()

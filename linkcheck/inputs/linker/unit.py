@@ -43,11 +43,11 @@ class Unit:
         """Puts its sections at the `ends` of the areas, but for COMDAT `groups` met before."""
         sections, self.areas = self.elf.sections, areas_of(self.elf)
         dropped = [0, *self._repeated_groups(groups)]
-        self.areas[[index for index in dropped if index < len(sections)]] = Area.NONE
+        self.areas[[index for index in dropped if index < len(sections)]] = Area.NONE.value
         kept = np.flatnonzero(self.areas)
         areas, sizes = self.areas[kept], sections["size"][kept]
         is_sane = ((sizes >= 0) & (sizes < 1 << 40)).all()
-        if not is_sane or sizes[areas != Area.BSS].sum(dtype=np.float64) > self.region.size:
+        if not is_sane or sizes[areas != Area.BSS.value].sum(dtype=np.float64) > self.region.size:
             raise MalformedError("truncated or corrupt: its sections do not fit in it")
         alignments, starts = sections["alignment"][kept].clip(1, _MAX_ALIGNMENT), []
         for area, size, alignment in zip(
@@ -57,18 +57,21 @@ class Unit:
             ends[area] = start + size
         self.offsets = np.zeros(len(sections), np.int64)
         self.offsets[kept] = starts
-        self.is_defined = self.areas[self.homes[self.globals]] != Area.NONE
+        self.is_defined = self.areas[self.homes[self.globals]] != Area.NONE.value
 
     def _repeated_groups(self, groups: set[str]) -> Iterator[int]:
         headers = self.elf.sections[self.elf.sections["type"] == _SHT_GROUP]
         if (headers["size"] < 4).any() or (headers["info"] >= len(self.symbols)).any():
             raise MalformedError("a group of sections is corrupt")
         known = dict(zip(self.globals.tolist(), self.global_names, strict=True))
-        for signature, data in zip(headers["info"].tolist(), self._read(headers), strict=True):
-            key = known.get(signature) or self._local_name(signature)
-            if key in groups and data[0] & _GRP_COMDAT:
-                yield from data[4 : len(data) // 4 * 4].cast("I")
+        repeated = []
+        for index, signature in enumerate(headers["info"].tolist()):
+            if (key := known.get(signature) or self._local_name(signature)) in groups:
+                repeated.append(index)
             groups.add(key)
+        for data in self._read(headers[repeated]):
+            if data[0] & _GRP_COMDAT:
+                yield from data[4 : len(data) // 4 * 4].cast("I")
 
     def _local_name(self, symbol: int) -> str:
         name, info, *_ = self.symbols[symbol].item()
@@ -84,7 +87,7 @@ class Unit:
         small = np.flatnonzero(is_stored & ~is_large)
         places = self.areas[small].tolist(), self.offsets[small].tolist()
         for area, offset, data in zip(*places, self._read(sections[small]), strict=True):
-            start, run = runs.setdefault(area, (offset, bytearray()))
+            start, run = runs.get(area) or runs.setdefault(area, (offset, bytearray()))
             if offset - start > CHUNK_BYTES:
                 yield area, start, run
                 start, run = runs[area] = offset, bytearray()
@@ -113,7 +116,7 @@ class Unit:
         sections = self.elf.sections
         lists = sections[(sections["type"] == elf.SHT_RELA) & (sections["info"] < len(sections))]
         areas = self.areas[lists["info"]]
-        lists = lists[(areas > Area.NONE) & (areas < Area.BSS)]
+        lists = lists[(areas > Area.NONE.value) & (areas < Area.BSS.value)]
         counts = lists["size"] // elf.RELA.itemsize
         if (counts < 0).any():
             raise MalformedError("a table of relocations is corrupt")

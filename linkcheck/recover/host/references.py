@@ -80,6 +80,7 @@ class References:
         self._starts: Table = np.asarray(file.function_starts)
         self._stubs = file.sections_named(".plt", ".plt.sec", ".plt.got")
         found = {kind: ([_NOTHING], [_NOTHING]) for kind in Reference}
+        origins = self._far_origins()
         for kind, sites, targets in machine.isa.references(file):
             if kind is Reference.CALL:  # Most bytes that only look like a call lead nowhere.
                 is_real = locate(self._starts, targets)[1] | within(targets, self._stubs)
@@ -88,7 +89,8 @@ class References:
                 is_pointer = within(targets, file.sections_named(".got", ".data.rel.ro", ".data"))
                 kind, sites, targets = Reference.ADDRESS, sites[is_pointer], targets[is_pointer]
             elif kind is Reference.FROM_TABLE:
-                targets = targets + self._table_start()
+                sites = np.tile(sites, len(origins))
+                targets = np.add.outer(origins, targets).ravel()
                 is_real = within(targets, file.loaded)
                 sites, targets = sites[is_real], targets[is_real]
             if kind in (Reference.ADDRESS, Reference.CALL_THROUGH, Reference.FROM_TABLE):
@@ -114,10 +116,12 @@ class References:
         self.unread = 0
         self._add_far_references(machine, edges[Reference.FROM_TABLE])
 
-    def _table_start(self) -> int:
+    def _far_origins(self) -> Table:
+        """With -fPIC, far code counts from the GOT. A fixed-address program may have both kinds."""
         file = self._file
         tables = file.sections_named(".got.plt") or file.sections_named(".got")
-        return tables[0].start if tables and file.is_position_independent else 0
+        origin = tables[0].start if tables else 0
+        return table({origin} if file.is_position_independent else {origin, 0})
 
     def _add_far_references(self, machine: Machine, far: Edges) -> None:
         """With -mcmodel=large calls go through a register, so only running the code finds them."""

@@ -63,12 +63,12 @@ def _overwritten(code: FlagCode, files: Sequence[OnceFlags]) -> Iterator[CommonF
 def _suspects(code: FlagCode, function: int) -> set[int]:
     """The variables that the function may set, and that could be a flag."""
     symbols, bounds = code.file.symbols, code.file.function_at(function)
-    if bounds is None:
+    if bounds is None or function in code.stubs:
         return set()
     # An element of an array of flags has no known address, so naming the array must do.
     named = code.references.mentions.targets_from(bounds)
     found = symbols.inline_variables.intersection(named)
-    found.update(*map(code.variables_of_helper, code.references.callees(function)))
+    found.update(*map(code.variables_of_helper, code.references.callees(function) - code.stubs))
     if not code.is_too_large(function):
         trace = code.trace(function)
         stored = {store.address for store in trace.stores}

@@ -12,7 +12,7 @@ from linkcheck.isa.x86_64_slices import slices
 from linkcheck.model.values import RESULT, Symbolic, Value, add
 from linkcheck.recover.host.kernel_queries import inquirers
 from linkcheck.recover.host.references import References
-from linkcheck.recover.host.runtime import Runtime
+from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
 from linkcheck.recover.host.thread_variables import with_thread_variables
 
 MAX_FUNCTION_BYTES = 64 << 10
@@ -48,6 +48,12 @@ class FlagCode:
     @cached_property
     def graph_builders(self) -> set[int]:
         return self.runtime.functions("cudaGraphAddKernelNode", "cudaGraphAddNode")
+
+    @cached_property
+    def stubs(self) -> set[int]:
+        """nvcc's own functions that pass a launch on. There are thousands, and none has a flag."""
+        pop, push = map(self.runtime.functions, ("__cudaPopCallConfiguration", CONFIGURE_LAUNCH))
+        return self.references.callers(pop) - self.references.callers(push) if push else set()
 
     @cached_property
     def start_up(self) -> set[int]:

@@ -60,7 +60,8 @@ class Callers:
 
         def is_inside(node: Node) -> bool:
             is_known = node in self._known_files or calls.is_data(node.address)
-            return is_known or not modules.keys().isdisjoint(calls.origins(node.address))
+            origins = () if is_known else calls.origins(node.address)
+            return not origins or not modules.keys().isdisjoint(origins)
 
         while above:
             for address, same in above.items():
@@ -95,6 +96,10 @@ class Callers:
             self.callers.setdefault(by, set()).update(callers)
             self._exported_twice.update([replaced, by])
             self.direct.pop(replaced, None)
+
+    def hide(self, export: Node) -> None:
+        """A program that calls this export gets an earlier library's."""
+        self._exported_twice.add(export)
 
     def call_everything(self) -> None:
         """Takes every function for one that is called. An unlaunched kernel stays so."""
@@ -151,7 +156,9 @@ class Callers:
         return [
             node
             for node, calls in roots
-            if calls.is_folded(node.address) or calls.is_thread_local(node.address)
+            if calls.is_folded(node.address)
+            or calls.is_thread_local(node.address)
+            or not calls.origins(node.address)
         ]
 
     def _spread(
@@ -227,12 +234,21 @@ class Callers:
         """Whether it has this binding, and so may have callers that are not in sight."""
         return node not in self._exported_twice and self.function(node).binding is binding
 
+    def _is_unnamed_table(self, node: Node) -> bool:
+        return self._calls[node.binary].is_data(node.address) and not self.function(node).name
+
+    @cached_property
+    def guessed_tables(self) -> list[Node]:
+        """The words of unnamed tables that hold a launcher. If that is merged, nothing shows that
+        the word is in the table of the code that seems to use it."""
+        holders = (holder for launcher in self._launchers for holder in self.callers[launcher])
+        return list(filter(self._is_unnamed_table, holders))
+
     def _sure_callees(self, node: Node) -> Iterator[Node]:
         """Leaves out an unnamed table that points into another file. Its bounds were guessed."""
         own = (None, self.files[node])
         for callee in self.callees[node]:
-            is_table = self._calls[callee.binary].is_data(callee.address)
-            is_guessed = is_table and self.files[node] and not self.function(callee).name
+            is_guessed = self.files[node] and self._is_unnamed_table(callee)
             if not is_guessed or all(self.files[entry] in own for entry in self.callees[callee]):
                 yield callee
 

@@ -33,6 +33,8 @@ def _doubt(verdict: Verdict) -> str:
     written, read, _ = verdict.conflicts[0]
     if verdict.cause is Cause.SEPARATE_COPIES:
         return f"one copy of `{name}` may never be written, but its address could not be followed"
+    if written.writes and written.place != read.place:
+        return f"merged code uses `{name}`, and may or may not get the copy that is written"
     if written.writes and read.has_merged_helper:
         return (
             f"a source file reads another's copy of `{name}` through a hidden function, which no"

@@ -103,6 +103,13 @@ def conflicts(symbol: str, *libraries: Binary) -> list[Conflict]:
     exposed = {copy.module for binary in libraries for copy in _exposed_copies(binary, symbol)}
     in_sight = [side for side in whole.values() if exposed.isdisjoint(side.place)]
     found = [_never_written(*pair) for pair in permutations(in_sight, 2)]
+    if not all(route.is_certain for route in every):
+        # A writer that nothing is seen to call leaves a doubt.
+        called = (Side([r for r in side.routes if r.is_certain]) for side in in_sight)
+        doubts = (
+            _never_written(*pair) for pair in permutations((s for s in called if s.routes), 2)
+        )
+        found += (conflict.at_most(Risk.UNKNOWN) for conflict in filter(None, doubts))
     for same in group_by(every, lambda route: route.file).values():
         found += _splits(same, whole)
         found += (_shared(side, whole[place]) for place, side in sides(same).items())
@@ -218,14 +225,16 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
     if read.writes:
         return Conflict(written, read, Risk.LIKELY) if _is_reset_apart(written, read) else None
     # The host may well download an initialised table only to learn its values.
-    if not (read.surely(is_by_kernel) or (read.starts_as_zeros and read.surely(is_read))):
+    may_change = read.starts_as_zeros or (written.writes and read.place < written.place)
+    if not (read.surely(is_by_kernel) or (may_change and read.surely(is_read))):
         return None
     has_no_reader = written.writes and not written.may_read
     if read.may_write:  # Something takes its address, and may do either.
         if read.is_self_contained or written.jobs == read.jobs:
             return None
         risk = Risk.LIKELY if has_no_reader else Risk.UNKNOWN
-        return Conflict(written, read, risk) if has_no_reader or read.starts_as_zeros else None
+        matters = has_no_reader or read.starts_as_zeros or written.place < read.place
+        return Conflict(written, read, risk) if matters else None
     if (
         has_no_reader
         and written.surely(is_write)

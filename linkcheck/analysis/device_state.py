@@ -32,28 +32,20 @@ class Usage(NamedTuple):
     surely_writes: bool
 
 
-def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usage:
-    copy = external_variables(library.binary)[name]
-    kernels = dict(_kernel_accesses(library.binary, copy.variable))
-    on_host = library.host.accessors(copy.shadow) if copy.shadow else ()
-    uses = [(use.function, _ON_HOST.get(use.access, Access.READ)) for use in on_host]
-    uses += (
-        (f, kernels[k]) for k, functions in calls.launching(kernels).items() for f in functions
-    )
-    readers = {function for function, access in uses if access is Access.READ}
-    writers = {function for function, access in uses if access >= Access.UNTRACED}
-    sure_writers = {function for function, access in uses if access is Access.WRITE}
+class _Use(NamedTuple):
+    function: int
+    access: Access
+    handle: int  # The shadow or launcher by which it names the variable or its kernel.
 
+
+def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usage:
+    uses = list(_uses(library, calls, name))
     ours, theirs = library.host.symbols.exports, other.host.symbols.exports
     both = ours.keys() & theirs.keys()
     shared = _nodes(ours[symbol] for symbol in both)
     replaced = _nodes(ours[s] for s in both if ours[s].gives_way_to(theirs[s]))
-    if (
-        copy.shadow
-        and copy.shadow.address in replaced
-        and not library.host.symbols.has_static_runtime
-    ):
-        replaced.update(use.function for use in on_host)
+    # A runtime knows only the handles that were registered with it.
+    common_handles = set() if library.host.symbols.has_static_runtime else replaced
 
     def is_called(function: int) -> bool:
         """From outside. The `shared` exports came with the variable and are not the library's own:
@@ -61,17 +53,32 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         is_exported = calls.function(function).binding is not Binding.UNKNOWN
         return calls.is_entry(function) or (is_exported and function not in shared)
 
-    def ways(accessors: set[int]) -> Ways:
-        direct = set(_above(calls, accessors, stops=replaced))
-        beyond = _above(calls, direct & replaced, stops=set())
+    def ways(*accesses: Access) -> Ways:
+        chosen = [use for use in uses if use.access in accesses]
+        own = {use.function for use in chosen if use.handle not in common_handles}
+        foreign = {use.function for use in chosen if use.handle in common_handles}
+        direct = set(_above(calls, own, stops=replaced))
+        beyond = _above(calls, foreign | direct & replaced, stops=set())
         return Ways(any(map(is_called, direct - replaced)), any(map(is_called, beyond)))
 
+    starts_zero = external_variables(library.binary)[name].variable.starts_zero
+    least = Access.UNTRACED if starts_zero else Access.WRITE
     return Usage(
-        has_writer=bool(sure_writers or (writers and copy.variable.starts_zero)),
-        reads=ways(readers),
-        writes=ways(writers),
-        surely_writes=bool(ways(sure_writers)),
+        has_writer=any(use.access >= least for use in uses),
+        reads=ways(Access.READ),
+        writes=ways(Access.WRITE, Access.UNTRACED),
+        surely_writes=bool(ways(Access.WRITE)),
     )
+
+
+def _uses(library: Library, calls: CallGraph, name: str) -> Iterator[_Use]:
+    copy = external_variables(library.binary)[name]
+    if shadow := copy.shadow:
+        for function, access in library.host.accessors(shadow):
+            yield _Use(function, _ON_HOST.get(access, Access.READ), shadow.address)
+    kernels = dict(_kernel_accesses(library.binary, copy.variable))
+    for launcher, functions in calls.launching(kernels).items():
+        yield from (_Use(function, kernels[launcher], launcher) for function in functions)
 
 
 def _nodes(exports: Iterable[Export]) -> set[int]:

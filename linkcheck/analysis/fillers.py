@@ -1,4 +1,4 @@
-"""The kernels that fill a private variable for other kernels to read."""
+"""The kernels that fill a private variable for other kernels, or the host, to read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
@@ -7,18 +7,19 @@ from itertools import chain
 from typing import NamedTuple
 
 from linkcheck.analysis.accessors import accessors
-from linkcheck.analysis.private_state import Use, uses
+from linkcheck.analysis.private_state import Use, host_access, uses
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Copy, Module
 from linkcheck.model.device import Access, Space
 from linkcheck.model.findings import template_identity
-from linkcheck.model.host import Fillers
+from linkcheck.model.host import Fillers, HostAccess
 
 # A template can have thousands of instantiations, each in one source file. Past this many, the
 # first is followed for all.
 _FEW_INSTANTIATIONS = 8
 # A few kernels that all write may be one that resets and others that add. More keep a shared log.
 _FEW_WRITERS = 8
+_MAY_DOWNLOAD = (HostAccess.READ, HostAccess.UNTRACED)
 
 
 class _Verdict(NamedTuple):
@@ -44,7 +45,7 @@ def filling_kernels(
         ):
             skipped = left_out[copy.module] if left_out else ()
             own = uses(copy, (k for k in copy.module.registration.launchers if k not in skipped))
-            if len(own) > 1:
+            if len(own) > 1 or (own and host_access(binary, copy) in _MAY_DOWNLOAD):
                 users[copy] = own
     verdicts = _verdicts(list(chain(*users.values())))
     found = {copy: _fillers(own, verdicts) for copy, own in users.items()}

@@ -28,6 +28,14 @@ def interposed(first: Binary, *later: Binary) -> Iterator[tuple[Node, Node]]:
                     yield Node(other, export.address + at), Node(first, kept.address + at)
 
 
+def hidden(first: Binary, *later: Binary) -> Iterator[Node]:
+    """Each export of a later library that the first has too, even if it binds its own uses."""
+    for other in later:
+        if first.host and other.host:
+            ours, theirs = first.host.symbols.exports, other.host.symbols.exports
+            yield from (Node(other, theirs[name].address) for name in ours.keys() & theirs.keys())
+
+
 def offsets(export: Export) -> range:
     """Where the call graph has nodes: at a function's start, and at each word of a table."""
     return range(0, 1 if export.is_function else export.size or 1, _POINTER_BYTES)

@@ -12,7 +12,6 @@ from linkcheck.analysis.private_state import duplicated_state, host_access
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Copy
 from linkcheck.model.coverage import Gap
-from linkcheck.model.device import Access
 from linkcheck.model.findings import Evidence, Finding, Severity
 from linkcheck.model.host import Fillers, Guard, HostAccess
 from linkcheck.model.wording import count, some
@@ -60,13 +59,8 @@ def _fillers(binary: Binary, symbol: str, copies: list[Copy]) -> dict[Copy, Fill
         if copy.shadow and host_access(binary, copy) is HostAccess.WRITE
     }
     others = [copy for copy in copies if copy not in uploaded]
-    users, writers = _handles(binary, symbol), _handles(binary, symbol, Access.WRITE)
-    downloaded = {
-        copy: Fillers(writers[copy])
-        for copy in others
-        if copy in writers and copy.shadow and host_access(binary, copy) is HostAccess.READ
-    }
-    found = uploaded | downloaded | filling_kernels(binary, others, left_out=binary.merged_kernels)
+    users = _handles(binary, symbol)
+    found = uploaded | filling_kernels(binary, others, left_out=binary.merged_kernels)
     return {
         copy: found.get(copy, Fillers())._replace(users=users.get(copy, frozenset()))
         for copy in copies
@@ -74,13 +68,11 @@ def _fillers(binary: Binary, symbol: str, copies: list[Copy]) -> dict[Copy, Fill
     }
 
 
-def _handles(
-    binary: Binary, symbol: str, only: Access | None = None
-) -> Mapping[Copy, frozenset[int]]:
+def _handles(binary: Binary, symbol: str) -> Mapping[Copy, frozenset[int]]:
     """The shadows and launchers that reach just one copy. Copies that nothing writes are equal."""
     found = defaultdict(set)
     for accessor in accessors(binary, symbol).found if may_be_written(binary, symbol) else ():
-        if accessor.handle and not accessor.is_merged and only in (None, accessor.access):
+        if accessor.handle and not accessor.is_merged:
             found[accessor.copy].add(accessor.handle)
     return {copy: frozenset(same) for copy, same in found.items() if len(same) <= _MAX_USERS}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linkcheck.analysis.accessors import Accessor, Place, accessors
 from linkcheck.analysis.callers import Callers, Node
-from linkcheck.analysis.interposition import interposed, with_common_handles
+from linkcheck.analysis.interposition import hidden, interposed, with_common_handles
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
 from linkcheck.model.device import Access
@@ -60,6 +60,8 @@ def routes(symbol: str, *libraries: Binary) -> list[Route]:
         ]
     for replaced, by in replacements.items():
         callers.interpose(replaced, by)
+    for export in hidden(*libraries):
+        callers.hide(export)
     followed = list(_follow(callers))
     if not followed:  # Nothing is seen to call any of this code, so judge it as if all were called.
         callers.call_everything()
@@ -109,13 +111,18 @@ def _follow(callers: Callers) -> Iterator[Route]:
             nodes[file].append(node)
     for file, binary in callers.binaries.items():
         own, anyone_s = nodes[file], [n for n in callers.unattributed if n.binary is binary]
-        running = _reached(callers, file, [node for node in own if node in callers.surely_called])
+        called = [node for node in own if node in callers.surely_called]
+        running = _reached(callers, file, called)
         direct, foreign = _reached(callers, file, [*own, *anyone_s])
-        certain = set(callers.members(running.direct))
+        certain, guessed = set(callers.members(running.direct)), list[Accessor]()
+        if callers.guessed_tables:
+            firm = _reached(callers, file, called, avoiding=callers.guessed_tables)
+            guessed = callers.members(running.direct & ~firm.direct)
         launched = {names.stable_name(accessor.kernel) for accessor in certain if accessor.kernel}
         for accessor in callers.members(direct):
             if file.shares_a_gpu_with(accessor.copy.module):
                 intent = Intent.SURE if file in accessor.place else Intent.ORDINARY
+                intent = min(intent, Intent.LIKELY) if accessor in guessed else intent
                 is_certain = accessor in certain and _is_certain(accessor)
                 yield Route(file, accessor, None, intent, is_certain)
         for node, table in sorted(foreign.items(), key=lambda item: item[0].address):
@@ -149,8 +156,10 @@ class _Reached(NamedTuple):
     foreign: Mapping[Node, Node | None]  # That code, with the weak vtable or table that led to it.
 
 
-def _reached(callers: Callers, file: Module, nodes: Sequence[Node]) -> _Reached:
-    direct, foreign, seen = 0, dict[Node, Node | None](), set(nodes)
+def _reached(
+    callers: Callers, file: Module, nodes: Sequence[Node], avoiding: Iterable[Node] = ()
+) -> _Reached:
+    direct, foreign, seen = 0, dict[Node, Node | None](), {*nodes, *avoiding}
     pending: list[tuple[Node, Node | None]] = [(node, None) for node in nodes]
     while pending:
         node, table = pending.pop()

@@ -148,6 +148,14 @@ class HostFile:
         hits = among(values, targets)
         return zip(holders[hits].tolist(), values[hits].tolist(), strict=True)
 
+    @cached_property
+    def far_origins(self) -> set[int]:
+        """What -mcmodel=large code counts from: with -fPIC the GOT, and otherwise zero. A program
+        at fixed addresses may have both kinds."""
+        tables = self.sections_named(".got.plt") or self.sections_named(".got")
+        origin = tables[0].start if tables else 0
+        return {origin} if self.is_position_independent else {origin, 0}
+
     def offset_table(self) -> tuple[Table, Table, Table]:
         """For each slot of the GOT: its address, its target, and its symbol's index if imported."""
         slots, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]

@@ -4,9 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic
+from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
 
 from linkcheck.formats.host_file import HostFile
+from linkcheck.model.values import MASK
 
 _MAX_CODE_BYTES = 32 << 20  # Every instruction is decoded.
 _SWITCH_BYTES = 32  # From the load of a jump table's entry to the jump.
@@ -45,6 +46,8 @@ def find(file: HostFile, known: set[int]) -> set[int] | None:
                 jumps.append(_Jump(address, None))
             elif instruction.mnemonic == Mnemonic.LEA and instruction.is_ip_rel_memory_operand:
                 taken.add(instruction.memory_displacement)
+            elif instruction.code == Code.MOV_R64_IMM64:
+                taken.update(origin + instruction.immediate64 & MASK for origin in file.far_origins)
             before = flow
     possible = {*after_a_call, *after_an_end}
     starts = sorted(known | (called | taken) & possible)

@@ -197,7 +197,11 @@ class CallGraph(Protocol):
 
     def origins(self, function: int) -> Sequence[int]:
         """The wrapper of the module whose source file has the function, or of the two between
-        which the linker placed it, in order."""
+        which the linker placed it, in order. Empty if its place says nothing."""
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether the linker mixed the source files' functions, as `--sort-section` does."""
 
 
 class HostCode(Protocol):

@@ -171,9 +171,11 @@ def image_gaps(path: str, modules: Sequence[Module]) -> Iterator[Gap]:
 def _registration_gaps(
     path: str, modules: Mapping[Module, Wrapper], code: LinkedCode
 ) -> Iterator[Gap]:
-    """The self-check: a module registers the kernels that its images hold."""
-    with_kernels = (m for m in modules if m.kernels and m.linkage is not Linkage.DEVICE_LINKED)
-    failed = [module for module in with_kernels if not _is_fully_registered(module)]
+    """The self-check: a module registers the kernels and variables that its images hold."""
+    sources = [module for module in modules if module.linkage is not Linkage.DEVICE_LINKED]
+    failed = [module for module in sources if module.kernels and not _is_fully_registered(module)]
+    if silent := [module.label for module in sources if _lacks_its_shadows(module)]:
+        yield Gap(path, f"the variables of {some(silent)} have no registration that was recovered")
     files = some(module.label for module in failed)
     if unread := code.unread_calls:
         yield Gap(path, f"the calls of {count(unread, '-mcmodel=large function')} were not read")
@@ -188,6 +190,13 @@ def _registration_gaps(
     else:
         reason = "no start-up code that registers its kernels was recognised"
         yield Gap(path, f"registrations were not recovered: {reason}", is_total=True)
+
+
+def _lacks_its_shadows(module: Module) -> bool:
+    """Without a kernel, only the host can put a variable to use."""
+    is_alone = module.linkage is Linkage.WHOLE_PROGRAM and not module.kernels
+    is_registered = module.registration.shadows or module.registration.launchers
+    return is_alone and not is_registered and any(v.size > 1 for v in module.variables.values())
 
 
 def _is_fully_registered(module: Module) -> bool:

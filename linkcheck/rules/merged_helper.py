@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from linkcheck.analysis.accessors import may_be_written
 from linkcheck.analysis.conflict_wording import consequence, file_names, reported, variable_line
 from linkcheck.analysis.conflicts import Cause, Verdict, verdicts
 from linkcheck.analysis.evidence import function_label, locations, sources, symbol_lines
@@ -8,12 +9,13 @@ from linkcheck.analysis.internal_linkage import cured_by_static
 from linkcheck.analysis.libraries import no_call_graph
 from linkcheck.analysis.private_state import duplicated_state
 from linkcheck.analysis.sides import Risk
+from linkcheck.model import names
 from linkcheck.model.binary import Binary
 from linkcheck.model.coverage import Gap
 from linkcheck.model.findings import Evidence, Finding
 from linkcheck.model.rule import Context, Explanation, Rule
 from linkcheck.model.symptoms import Symptom
-from linkcheck.model.wording import count
+from linkcheck.model.wording import count, some
 
 
 def check(context: Context) -> Iterator[Finding | Gap]:
@@ -22,6 +24,18 @@ def check(context: Context) -> Iterator[Finding | Gap]:
             yield no_call_graph(binary, RULE.name)
         ours = (verdict for verdict in verdicts(binary) if verdict.cause is Cause.HELPER)
         yield from reported(binary, ours, RULE.name, partial(_finding, binary))
+        yield from _unplaced(binary)
+
+
+def _unplaced(binary: Binary) -> Iterator[Gap]:
+    judged = {verdict.symbol for verdict in verdicts(binary) if verdict.risk >= Risk.LIKELY}
+    written = [s for s, _ in duplicated_state(binary) if may_be_written(binary, s)]
+    unsure = [f"`{names.demangle(symbol)}`" for symbol in written if symbol not in judged]
+    if unsure and binary.host and binary.host.calls and binary.host.calls.is_shuffled:
+        reason = "the linker mixed their functions, as it does to sort them by name or by a profile"
+        yield Gap(
+            binary.path, f"which source files use {some(unsure)} is not known: {reason}", RULE.name
+        )
 
 
 def _finding(binary: Binary, verdict: Verdict) -> Finding:
@@ -102,7 +116,8 @@ static void upload_offset(int value) { cudaMemcpyToSymbol(c_offset, &value, size
         cannot_see="""
 A function that is called only through a pointer that other code stored is credited to that code.
 One that is called through a `thread_local` pointer, or by ordinary functions that `--icf=all`
-folded into one, is taken to be called from every file. A hidden or stripped function no longer
+folded into one, is taken to be called from every file. So is any function whose callers the linker
+sorted among those of other files, which is also a gap. A hidden or stripped function no longer
 shows that it was inline. It is taken to be if the caller has an unused copy of the kernel that it
 launches, and is otherwise reported only where the caller's copy lacks a writer or a reader. In a
 stripped binary it is known by its address.

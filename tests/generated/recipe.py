@@ -93,7 +93,7 @@ def choose_recipe(choices, files):
         link_flags.append(f"-Xlinker=--icf={folding}")
     if collects := choices.chance("--gc-sections", 0.15):
         link_flags.append("-Xlinker=--gc-sections")
-    if is_sorted := choices.chance("--sort-section", 0.04):
+    if is_sorted := choices.chance("--sort-section", 0.02):
         link_flags.append("-Xlinker=--sort-section=name")
     if folding or collects or is_sorted:
         compile_flags.append("-Xcompiler=-ffunction-sections,-fdata-sections")

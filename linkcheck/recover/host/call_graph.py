@@ -1,14 +1,13 @@
-"""Which functions lead to a kernel or a variable, and which source file each came from."""
+"""Which functions lead to a kernel or a variable."""
 
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from linkcheck.isa.machine import Machine
 from linkcheck.model import names
-from linkcheck.model.host import Binding, Function
+from linkcheck.model.host import Function
 from linkcheck.recover.host.kernel_queries import hands_on, inquirers
+from linkcheck.recover.host.layout import Layout
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.registrations import RegistrationWalk
 from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
@@ -28,6 +27,7 @@ class LinkedCalls:
     ) -> None:
         self._machine, self._file, self._references = machine, machine.file, references
         self._runtime, self._walk = runtime, walk
+        self._layout = Layout(machine.file, references, walk)
 
     def function(self, address: int) -> Function:
         return self._file.symbols.function(address)
@@ -72,6 +72,8 @@ class LinkedCalls:
         references, file = self._references, self._file
         start = max(edges.last_target(word) for edges in (references.mentions, references.pointers))
         start = max([start, *(section.start for section in file.loaded if word in section)])
+        if earlier := file.symbols.extent(start):  # Another table, and it ends before this word.
+            return earlier.stop
         # Unoptimised code refers to a vtable's header, and other code to its first function.
         header = start - _VTABLE_HEADER
         is_vtable = file.pointer(header) == 0 and not file.is_code(file.pointer(header + 8))
@@ -82,7 +84,7 @@ class LinkedCalls:
         for launcher in launchers:
             # nvcc writes launcher -> wrapper stub -> device stub, and either may be inlined.
             # The last one takes the launcher's address, to give it to the runtime.
-            below = self._references.callees(launcher)
+            below = self._references.functions_named_by(launcher) - {launcher}
             between = {
                 s for s in below if not users[launcher].isdisjoint(self._references.callees(s))
             }
@@ -133,39 +135,8 @@ class LinkedCalls:
         return frozenset(helpers)
 
     def origins(self, function: int) -> Sequence[int]:
-        addresses, wrappers = self._landmarks
-        index = bisect_left(addresses, function)
-        if addresses[index : index + 1] == [function]:
-            return [wrappers[index]]
-        if 0 < index < len(addresses) and self.function(function).binding is Binding.STRONG:
-            # A file's ordinary functions follow its start-up code, and precede its constructor.
-            if addresses[index] in self._start_up:
-                return [wrappers[index - 1]]
-            if self._walk.modules[wrappers[index - 1]].constructor in (0, addresses[index - 1]):
-                return [wrappers[index]]
-        return wrappers[max(index - 1, 0) : index + 1]
+        return self._layout.origins(function)
 
-    @cached_property
-    def _start_up(self) -> set[int]:
-        constructors = {module.constructor for module in self._walk.modules.values()}
-        return set[int]().union(*map(self._start_up_code, constructors)) - constructors
-
-    @cached_property
-    def _landmarks(self) -> tuple[list[int], list[int]]:
-        """The functions that can belong to one module only, in address order, and that module."""
-        marks = defaultdict(set)
-        for wrapper, module in self._walk.modules.items():
-            launchers = (launcher.address for launcher in module.launchers.values())
-            users = self._references.mentioners(module.private_shadows)
-            for function in (*launchers, *users, *self._start_up_code(module.constructor)):
-                marks[function].add(wrapper)
-        for function, wrapper in self._file.symbols.local_functions(self._walk.modules):
-            marks[function] = {wrapper}
-        addresses = sorted(address for address, of in marks.items() if address and len(of) == 1)
-        return addresses, [next(iter(marks[address])) for address in addresses]
-
-    def _start_up_code(self, constructor: int) -> set[int]:
-        """nvcc's `static` functions for registering a module, which GCC puts early in its code."""
-        named_by, launchers = self._references.functions_named_by, self._walk.launchers
-        direct = named_by(constructor) - launchers
-        return {constructor, *direct}.union(*map(named_by, direct)) - launchers
+    @property
+    def is_shuffled(self) -> bool:
+        return self._layout.is_shuffled

@@ -25,6 +25,7 @@ from linkcheck.model.values import IMPORT, Symbolic, Value
 _PAGE = 4096
 _FIRST_IMPORT = 1 << 62  # An import has no address, so its symbol's index is added to this.
 _MAX_FAR_CODE_BYTES = 2 << 20
+_NOT_THE_PROGRAM_S = (".got", ".got.plt", "__patchable_function_entries")
 _NOTHING: Table = np.zeros(0, np.int64)
 
 
@@ -80,7 +81,7 @@ class References:
         self._starts: Table = np.asarray(file.function_starts)
         self._stubs = file.sections_named(".plt", ".plt.sec", ".plt.got")
         found = {kind: ([_NOTHING], [_NOTHING]) for kind in Reference}
-        origins = self._far_origins()
+        origins = table(file.far_origins)
         for kind, sites, targets in machine.isa.references(file):
             if kind is Reference.CALL:  # Most bytes that only look like a call lead nowhere.
                 is_real = locate(self._starts, targets)[1] | within(targets, self._stubs)
@@ -116,13 +117,6 @@ class References:
         self.unread = 0
         self._add_far_references(machine, edges[Reference.FROM_TABLE])
 
-    def _far_origins(self) -> Table:
-        """With -fPIC, far code counts from the GOT. A fixed-address program may have both kinds."""
-        file = self._file
-        tables = file.sections_named(".got.plt") or file.sections_named(".got")
-        origin = tables[0].start if tables else 0
-        return table({origin} if file.is_position_independent else {origin, 0})
-
     def _add_far_references(self, machine: Machine, far: Edges) -> None:
         """With -mcmodel=large calls go through a register, so only running the code finds them."""
         if not len(far.sites):
@@ -144,9 +138,9 @@ class References:
 
     @cached_property
     def pointers(self) -> Edges:
-        """The words of data that hold an address, other than the dynamic linker's own."""
+        """The words of data that hold an address, other than those of the loader and of tools."""
         holders, targets = self._file.pointers
-        is_data = ~within(holders, self._file.sections_named(".got", ".got.plt"))
+        is_data = ~within(holders, self._file.sections_named(*_NOT_THE_PROGRAM_S))
         return Edges(holders[is_data], targets[is_data])
 
     @cached_property

@@ -1,0 +1,94 @@
+"""Which source file a host function came from, by where the linker put it."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+
+from linkcheck.formats.host_file import HostFile
+from linkcheck.model.host import Binding, Launcher
+from linkcheck.recover.host.references import References
+from linkcheck.recover.host.registrations import RegistrationWalk
+
+
+class Layout:
+    def __init__(self, file: HostFile, references: References, walk: RegistrationWalk) -> None:
+        self._file, self._references, self._walk = file, references, walk
+
+    def origins(self, function: int) -> Sequence[int]:
+        addresses, wrappers = self._landmarks
+        index = bisect_left(addresses, function)
+        if addresses[index : index + 1] == [function]:
+            return [wrappers[index]]
+        if self.is_shuffled:
+            return []
+        is_ordinary = self._file.symbols.function(function).binding is Binding.STRONG
+        if 0 < index < len(addresses) and is_ordinary:
+            # A file's ordinary functions follow its start-up code, and precede its constructor.
+            earlier, later = wrappers[index - 1], wrappers[index]
+            if addresses[index] in self._start_up:
+                return [earlier]
+            if self._walk.modules[earlier].constructor in (0, addresses[index - 1]):
+                return [later]
+        return wrappers[max(index - 1, 0) : index + 1]
+
+    @cached_property
+    def is_shuffled(self) -> bool:
+        """Whether the linker ordered functions by name or by a profile, and not file by file."""
+        # Compilers themselves set constructors and cold code apart, but never these.
+        together = self._walk.launchers.union(*self._callbacks.values())
+        in_order = (wrapper for at, wrapper in zip(*self._landmarks, strict=True) if at in together)
+        runs = Counter(wrapper for wrapper, _ in groupby(in_order))
+        if 2 * sum(count > 1 for count in runs.values()) >= max(len(runs), 1):
+            return True
+        # Sorted by name, every file's first callback lies next to the others'.
+        firsts = [min(own) for own in self._callbacks.values() if own]
+        ranks = [bisect_left(self._file.function_starts, first) for first in firsts]
+        return len(set(ranks)) > 1 and max(ranks) - min(ranks) < len(ranks)
+
+    @cached_property
+    def _callbacks(self) -> dict[int, set[int]]:
+        """For each module, the `static` functions whose addresses its constructor takes."""
+        found = {}
+        for wrapper, module in self._walk.modules.items():
+            body = self._file.function_at(module.constructor) or range(0)
+            named = self._references.functions_named_by(module.constructor)
+            named.intersection_update(self._references.mentions.targets_from(body))
+            called = self._references.callees(module.constructor)
+            found[wrapper] = named - called - self._walk.launchers - {module.constructor}
+        return found
+
+    @cached_property
+    def _start_up(self) -> set[int]:
+        constructors = {module.constructor for module in self._walk.modules.values()}
+        return set[int]().union(*map(self._start_up_code, constructors)) - constructors
+
+    @cached_property
+    def _landmarks(self) -> tuple[list[int], list[int]]:
+        """The functions that can belong to one module only, in address order, and that module."""
+        marks, static_kernels = defaultdict(set), self._static_kernels()
+        for wrapper, module in self._walk.modules.items():
+            launchers = (launcher.address for launcher in module.launchers.values())
+            private = (k.address for name, k in module.launchers.items() if name in static_kernels)
+            users = self._references.mentioners([*module.private_shadows, *private])
+            for function in (*launchers, *users, *self._start_up_code(module.constructor)):
+                marks[function].add(wrapper)
+        by_symbol = defaultdict(set)  # Code folding can give a function several.
+        for function, wrapper in self._file.symbols.local_functions(self._walk.modules):
+            by_symbol[function].add(wrapper)
+        marks |= by_symbol
+        addresses = sorted(address for address, of in marks.items() if address and len(of) == 1)
+        return addresses, [next(iter(marks[address])) for address in addresses]
+
+    def _static_kernels(self) -> set[str]:
+        """Those that several modules have, each with a launcher of its own."""
+        first: dict[str, Launcher] = {}
+        every = (item for m in self._walk.modules.values() for item in m.launchers.items())
+        return {name for name, launcher in every if first.setdefault(name, launcher) != launcher}
+
+    def _start_up_code(self, constructor: int) -> set[int]:
+        """nvcc's `static` functions for registering a module, which GCC puts early in its code."""
+        named_by, launchers = self._references.functions_named_by, self._walk.launchers
+        direct = named_by(constructor) - launchers
+        return {constructor, *direct}.union(*map(named_by, direct)) - launchers

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
@@ -103,13 +103,7 @@ def conflicts(symbol: str, *libraries: Binary) -> list[Conflict]:
     exposed = {copy.module for binary in libraries for copy in _exposed_copies(binary, symbol)}
     in_sight = [side for side in whole.values() if exposed.isdisjoint(side.place)]
     found = [_never_written(*pair) for pair in permutations(in_sight, 2)]
-    if not all(route.is_certain for route in every):
-        # A writer that nothing is seen to call leaves a doubt.
-        called = (Side([r for r in side.routes if r.is_certain]) for side in in_sight)
-        doubts = (
-            _never_written(*pair) for pair in permutations((s for s in called if s.routes), 2)
-        )
-        found += (conflict.at_most(Risk.UNKNOWN) for conflict in filter(None, doubts))
+    found += _doubts([route for side in in_sight for route in side.routes])
     for same in group_by(every, lambda route: route.file).values():
         found += _splits(same, whole)
         found += (_shared(side, whole[place]) for place, side in sides(same).items())
@@ -206,7 +200,8 @@ def _shared(side: Side, whole: Side) -> Conflict | None:
         # If the function was inline, this file expects the initial value.
         reads_an_initial_value = not (side.writes or side.starts_as_zeros)
         is_in_doubt = side.has_merged_helper and is_partial and reads_an_initial_value
-        is_written = whole.writes or whole.host_may_write
+        # Kernels often pass on the address of a table, but the host seldom downloads one.
+        is_written = whole.writes or whole.host_may_write or not side.has_kernels
         return Conflict(others, side, Risk.UNKNOWN) if is_in_doubt and is_written else None
     # A helper finds the other half only by link order. Kernels that are merged alike always do,
     # which is wrong only for a file that expects the initial value.
@@ -230,11 +225,10 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
         return None
     has_no_reader = written.writes and not written.may_read
     if read.may_write:  # Something takes its address, and may do either.
-        if read.is_self_contained or written.jobs == read.jobs:
+        if written.jobs == read.jobs or (read.is_self_contained and not has_no_reader):
             return None
-        risk = Risk.LIKELY if has_no_reader else Risk.UNKNOWN
-        matters = has_no_reader or read.starts_as_zeros or written.place < read.place
-        return Conflict(written, read, risk) if matters else None
+        risk = Risk.LIKELY if has_no_reader and not read.is_self_contained else Risk.UNKNOWN
+        return Conflict(written, read, risk) if has_no_reader or read.starts_as_zeros else None
     if (
         has_no_reader
         and written.surely(is_write)
@@ -245,6 +239,29 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
     may_get_the_upload = written.host_may_write and written.place <= read.place
     is_likely = written.writes or read.starts_as_zeros or may_get_the_upload
     return Conflict(written, read, Risk.LIKELY) if is_likely else None
+
+
+def _doubts(every: Sequence[Route]) -> Iterator[Conflict]:
+    """Among the routes that surely run. A writer that nothing is seen to call excuses nothing."""
+    running = [route for route in every if route.is_certain]
+    called = sides(running).values()
+    if len(running) < len(every):
+        unwritten = (_never_written(*pair) for pair in permutations(called, 2))
+        yield from (conflict.at_most(Risk.UNKNOWN) for conflict in filter(None, unwritten))
+    for merged, other in product([side for side in called if len(side.place) > 1], called):
+        yield from filter(None, (_overlap(merged, other), _overlap(other, merged)))
+
+
+def _overlap(written: Side, read: Side) -> Conflict | None:
+    """Merged code may or may not get the copy of other code that does something else with it."""
+    is_apart = written.jobs == read.jobs or (written.is_self_contained and read.is_self_contained)
+    if (
+        is_apart
+        or written.place.isdisjoint(read.place)
+        or not (written.may_write and read.may_read)
+    ):
+        return None
+    return Conflict(written, read, Risk.UNKNOWN)
 
 
 def _is_reset_apart(written: Side, read: Side) -> bool:

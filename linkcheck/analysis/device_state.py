@@ -28,7 +28,8 @@ class Ways(NamedTuple):
 class Usage(NamedTuple):
     has_writer: bool  # Which it may never call.
     reads: Ways
-    writes: Ways  # Or may: these include the untraced uses.
+    may_read: Ways  # With the untraced uses.
+    may_write: Ways
     surely_writes: bool
 
 
@@ -66,7 +67,8 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
     return Usage(
         has_writer=any(use.access >= least for use in uses),
         reads=ways(Access.READ),
-        writes=ways(Access.WRITE, Access.UNTRACED),
+        may_read=ways(Access.READ, Access.UNTRACED),
+        may_write=ways(Access.WRITE, Access.UNTRACED),
         surely_writes=bool(ways(Access.WRITE)),
     )
 

@@ -93,20 +93,20 @@ def _faults(pair: Pair, variable: str, first: Usage, second: Usage) -> Iterator[
     name, are_together = names.demangle(variable), pair.is_dependency or pair.common_user
     sides = (pair.first, first), (pair.second, second)
     for (library, own), (other, theirs) in permutations(sides):
-        if own.reads.own and not own.writes and (theirs.writes or not pair.is_kept_apart):
-            severity = Severity.ERROR if theirs.writes and are_together else Severity.WARNING
+        if own.reads.own and not own.may_write and (theirs.may_write or not pair.is_kept_apart):
+            severity = Severity.ERROR if theirs.may_write and are_together else Severity.WARNING
             effect = f"the library reads a copy of `{name}` that it never writes"
             yield _Fault(severity, library, other, variable, effect)
         # A write that has no reader in its own library is meant for what the other does.
-        is_untraced = own.writes.own and not own.surely_writes
+        is_untraced = own.may_write.own and not own.surely_writes
         if is_untraced and theirs.surely_writes and not theirs.reads and not pair.is_kept_apart:
             effect = f"the library uses a copy of `{name}` that it is not seen to write"
             yield _Fault(Severity.WARNING, library, other, variable, effect)
         may_come_later = library is pair.second or not pair.is_dependency
-        writes_there = own.writes.through_other and own.reads.own
-        reads_there = own.reads.through_other and own.writes.own
+        writes_there = own.may_write.through_other and own.may_read.own
+        reads_there = own.may_read.through_other and own.may_write.own
         if (writes_there or reads_there) and may_come_later and not pair.is_kept_apart:
-            is_always = not (own.reads.own and own.writes.own)
+            is_always = bool(own.reads) and not (own.may_read.own and own.may_write.own)
             severity = Severity.ERROR if is_always and pair.is_dependency else Severity.WARNING
             verb = "write" if writes_there else "read"
             effect = f"the library's calls can {verb} the copy of `{name}` in {other.name}"

@@ -135,6 +135,56 @@ def test_an_initialised_copy_whose_address_comes_from_a_hidden_function_is_a_gap
     assert both_ways(build(nvcc, *texts, flags=["-O1", HIDDEN])) == ["gap[merged-helper]"]
 
 
+MERGED_AND_OWN = {
+    "a merged writer and a download": (
+        "inline __global__ void set() { g_state = 1; }",
+        "set<<<1, 1>>>();",
+        "cudaMemcpyFromSymbol(out, g_state, 4);",
+        "warning",
+    ),
+    "an untraced writer and a merged reader": (
+        "static __global__ void publish(int **to) { *to = &g_state; }"
+        " inline __global__ void look(int *out) { *out = g_state; }",
+        f"publish<<<1, 1>>>((int **)out); {READ}",
+        "look<<<1, 1>>>(out);",
+        "gap",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", MERGED_AND_OWN)
+def test_merged_code_may_meet_another_file_s_own_use_of_an_initial_value(form, nvcc):
+    definition, first, second, expected = MERGED_AND_OWN[form]
+    texts = (INITIALISED + definition + entry(body) for body in (first, second))
+
+    assert verdicts(inspect(build(nvcc, *texts))) == [f"{expected}[merged-launcher]"]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_functions_that_the_linker_sorted_are_a_gap(level, nvcc):
+    text = BLANK + entry(WRITE + READ)
+    flags = [f"-Xcompiler={level},-ffunction-sections"]
+
+    def verdicts_with(*link_flags):
+        return both_ways(build(nvcc, text, text, flags=flags, link_flags=link_flags))
+
+    assert verdicts_with() == []
+    assert verdicts_with("-Xlinker=--sort-section=name") == ["gap[merged-helper]"]
+
+
+def test_variables_whose_registration_was_not_followed_are_a_gap(nvcc):
+    text = """
+        static __device__ int g_state;
+        void RUN(int *from) { cudaMemcpyToSymbol(g_state, from, 4); }"""
+    flags = ["-Xcompiler=-O2,-fno-inline,-fprofile-arcs"]
+
+    report = inspect(build(nvcc, text, text, flags=flags, link_flags=["-lgcov"]))
+
+    assert [gap.message for gap in report.coverage.gaps] == [
+        "the variables of a.cu, b.cu have no registration that was recovered"
+    ]
+
+
 FIXED_ADDRESSES = {
     "a table of symbols": (
         "inline const void *const symbols[] = {nullptr, &g_state, nullptr};",
@@ -414,6 +464,28 @@ def test_a_device_link_that_misses_the_write(first, second, nvcc):
     ]
 
     assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+def test_an_exported_launcher_leads_to_the_other_library_s_device_link(nvcc):
+    text = """
+        inline __device__ int g_state;
+        inline __global__ void put() { g_state = 1; }
+        static __global__ void get(int *out) { *out = g_state; }
+        void RUN(int *out) { put<<<1, 1>>>(); get<<<1, 1>>>(out); }"""
+    flags = ["-rdc=true", "-device-entity-has-hidden-visibility=false"]
+    link_flags = ["-l:libcudart.so.13"]  # PyPI's toolkit lacks the name that -cudart=shared uses.
+    paths = [
+        build(nvcc, text.replace("RUN", name), flags=flags, link_flags=link_flags)
+        for name in ("first", "second")
+    ]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
+    header = BLANK + f"API void set_up() {{ {WRITE} }}"
+
+    assert libraries(header + entry(""), header + entry(READ)) == ["warning[unwritten-copy]"]
 
 
 def test_a_copy_that_only_another_library_writes(libraries):

@@ -80,6 +80,15 @@ def test_static_shared_memory(extracted):
     assert cubin.static_shared_memory == wanted
 
 
+def test_a_guess_at_the_kernels_changes_nothing(extracted):
+    cubin = extracted[1]
+    first, second, *rest = cubin.kernels
+    guesses = [[first, second], [second, first], [first[:-1], second], [first + "x", second], []]
+
+    for guess in guesses:
+        assert Cubin(cubin.data, cubin.sm, guess + rest).kernels == cubin.kernels
+
+
 def test_constant_loads(extracted, listings):
     cubin = extracted[1]
     words = {"64": 2, "128": 4}

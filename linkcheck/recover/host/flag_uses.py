@@ -1,6 +1,7 @@
 """How one function reads and sets a variable that may be an "already done" flag."""
 
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 
 from linkcheck.isa.flow import Block, Flow
 from linkcheck.isa.machine import Call, Trace
@@ -50,7 +51,7 @@ class FlagUses:
     def is_once_call(self, call: Call) -> bool:
         """Whether it is `std::call_once` or its kin, with the flag or an element of it."""
         given = call.arguments[0]
-        is_given = any_in(self._flag, [given]) or (given is None and self._may_be_indexed())
+        is_given = any_in(self._flag, [given]) or (given is None and self._may_be_indexed)
         return is_given and self._code.callee(call.target) in self._code.once
 
     def is_once_helper(self, call: Call) -> bool:
@@ -62,6 +63,7 @@ class FlagUses:
         flow = self._code.flow(body, self._flag.start, frozenset(), is_given=False)
         return any(inner.target is None and flow.can_avoid(inner.site) for inner in flow.calls())
 
+    @cached_property
     def _may_be_indexed(self) -> bool:
         traces = (block.trace for block in self._flow.blocks.values())
         is_whole = any(self._loads(trace) or self._writes(trace) for trace in traces)

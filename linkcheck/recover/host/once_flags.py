@@ -1,6 +1,7 @@
 """Whether a variable decides if CUDA set-up is done, as an "already done" flag does."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from linkcheck.isa.flow import Flow
@@ -118,16 +119,17 @@ class OnceFlags:
         is_named = flag.start in self._references.mentions.targets_from(code)
         if is_named and flow.blocks and not readers:
             yield Guard(function, action, "uses it behind a jump table or an exception")
+        work_of = cache(partial(self._work, flow))  # Each side is asked about several times.
         for start in readers:
             if (choice := _decision(flow, start)) is not None:
                 sides = [flow.reachable(to, choice) for to in flow.blocks[choice].successors]
                 for taken, other in (sides, sides[::-1]):
                     if uses.is_set(start, taken, other) and not self._gives_up(flow, taken, other):
                         # By callee, because the compiler may copy common code into both sides.
-                        work, instead = self._work(flow, taken), self._work(flow, other)
+                        work, instead = work_of(frozenset(taken)), work_of(frozenset(other))
                         if not self._code.graph_builders.isdisjoint(work - instead):
                             # A node's kernel may have been filled in before the test.
-                            work.update(self._references.mentions.targets_from(code))
+                            work = work.union(self._references.mentions.targets_from(code))
                         if self._fillers.isdisjoint(instead - work):
                             yield from self._guarding(function, work - instead, _MAX_DEPTH)
 

@@ -196,7 +196,9 @@ def _lacks_its_shadows(module: Module) -> bool:
     """Without a kernel, only the host can put a variable to use."""
     is_alone = module.linkage is Linkage.WHOLE_PROGRAM and not module.kernels
     is_registered = module.registration.shadows or module.registration.launchers
-    return is_alone and not is_registered and any(v.size > 1 for v in module.variables.values())
+    # Nothing registers a function's `static` variables, or the compiler's own tables.
+    blank = (v for v in module.variables.values() if v.starts_zero and v.size > 1)
+    return is_alone and not is_registered and not all(names.is_in_a_function(v.name) for v in blank)
 
 
 def _is_fully_registered(module: Module) -> bool:

@@ -174,7 +174,8 @@ def _registration_gaps(
     """The self-check: a module registers the kernels and variables that its images hold."""
     sources = [module for module in modules if module.linkage is not Linkage.DEVICE_LINKED]
     failed = [module for module in sources if module.kernels and not _is_fully_registered(module)]
-    if silent := [module.label for module in sources if _lacks_its_shadows(module)]:
+    silent = [module.label for module in sources if _lacks_its_shadows(module)]
+    if silent and not code.compute_regions:  # nvc++ finds its variables by name.
         yield Gap(path, f"the variables of {some(silent)} have no registration that was recovered")
     files = some(module.label for module in failed)
     if unread := code.unread_calls:

@@ -26,6 +26,8 @@ def has_flag(code: FlagCode, fillers: Fillers) -> bool:
 
 
 def _extent(code: FlagCode, address: int) -> range:
+    if is_thread_local(address):  # Many are switched on and off, so none gets a bool's leniency.
+        return range(address, address + 4)
     return range(address, (code.file.symbols.extent(address) or [address])[-1] + 1)
 
 

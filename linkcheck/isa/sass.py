@@ -68,6 +68,12 @@ _NO_REGISTER = {R2P, FSETP, ISETP, PLOP3, DSETP, HSETP2, FCHK, _U | FSETP, _U | 
 _WRITE_A_PAIR = {CS2R, DMUL, DADD, DFMA, IMAD_WIDE, _U | IMAD_WIDE, UIADD3_64, LEPC}
 _HAVE_DATA_SIZE = ATOMICS | {LD, LDG, LDC, LDL, LDS, LDCU, ULDC, ULDC_INDEXED, ST, STG, STL, STS}
 
+# Besides arithmetic, conversions and special functions can have a constant operand, and these two.
+_WARPSYNC, _NANOSLEEP = 0x148, 0x15D
+_TAKES_CONSTANT = np.isin(
+    range(OPCODE.ones + 1), [*range(_LAST_CONVERSION + 1), _WARPSYNC, _NANOSLEEP]
+)
+
 _CHUNK_BYTES = 1 << 22  # Keeps a scan's temporary arrays in the cache.
 
 
@@ -116,7 +122,7 @@ def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantL
     form, opcode, bank = field(FORM), field(OPCODE), field(BANK)
     is_ldcu = (opcode == LDCU) & (form == C_CONSTANT)
     is_load = is_ldcu | (opcode == LDC) & (form == B_CONSTANT)
-    is_operand = ((form == B_CONSTANT) | (form == C_CONSTANT)) & (opcode < FIRST_NOT_ARITHMETIC)
+    is_operand = ((form == B_CONSTANT) | (form == C_CONSTANT)) & _TAKES_CONSTANT[opcode]
     offset = np.where(is_ldcu, field(LDCU_OFFSET), field(OFFSET))
     is_indexed = is_load & (field(RA) != RZ) | (opcode == ULDC_INDEXED)
     keep = (is_load | is_operand) & ((bank != PARAMETER_BANK) | (offset == constant_window(sm)))
@@ -212,6 +218,10 @@ class Instruction:
     def constant(self) -> Constant:
         offset = self.field(LDCU_OFFSET if self.opcode == LDCU else OFFSET)
         return Constant(self.field(BANK), offset)
+
+    @property
+    def has_constant_operand(self) -> bool:
+        return self.form in CONSTANT_FORMS and self.sm < 100 and bool(_TAKES_CONSTANT[self.opcode])
 
     @property
     def constant_index(self) -> int | None:

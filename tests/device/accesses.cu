@@ -35,6 +35,8 @@ __global__ void reads_table__asynchronously(int* out) {
   *out = staged[1];
 }
 __global__ void reads_left_and_reads_right(int* out) { *out = left + right; }
+__global__ void reads_left__converted(double* out) { *out = left; }
+__global__ void reads_right__counting_bits(int* out) { *out = __popc(right); }
 __global__ void writes_table() { table[3] = 1; }
 __global__ void writes_table__by_index(long i) { table[i + threadIdx.x] = 1; }
 __global__ void writes_table__atomically() { atomicExch(table + 3, threadIdx.x); }

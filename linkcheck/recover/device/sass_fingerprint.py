@@ -92,9 +92,8 @@ def _addressing(code: list[Instruction]) -> set[int]:
 
 
 def _constant_operand(instruction: Instruction) -> Constant | None:
-    is_arithmetic = instruction.opcode < sass.FIRST_NOT_ARITHMETIC
-    has_operand = is_arithmetic and instruction.form in sass.CONSTANT_FORMS and instruction.sm < 100
-    return instruction.constant if has_operand or instruction.constant_index is not None else None
+    is_read = instruction.has_constant_operand or instruction.constant_index is not None
+    return instruction.constant if is_read else None
 
 
 def _module_operand(instruction: Instruction) -> Constant | None:

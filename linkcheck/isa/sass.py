@@ -37,6 +37,7 @@ IADD_IS_64, MOV_IS_64, SCHEDULING = Field(73, 1), Field(80, 1), Field(105, 23)
 BRANCH_MODE, BRANCH_DISTANCE, BRANCH_PREDICATE = Field(32, 2), Field(34, 48), Field(87, 4)
 
 B32, B64, B128 = 4, 5, 6  # Values of DATA_SIZE. Those below are bytes and halves.
+_DATA_BYTES = np.array([1, 1, 2, 2, 4, 8, 16, 16])
 C_IMMEDIATE, C_CONSTANT, B_IMMEDIATE, B_CONSTANT, B_UNIFORM, C_UNIFORM = range(2, 8)  # Forms.
 IMMEDIATE_FORMS, CONSTANT_FORMS = (B_IMMEDIATE, C_IMMEDIATE), (B_CONSTANT, C_CONSTANT)
 _UNIFORM_FORMS, _C_FORMS = (B_UNIFORM, C_UNIFORM), (C_IMMEDIATE, C_CONSTANT, C_UNIFORM)
@@ -64,7 +65,7 @@ REDUCTIONS = frozenset([0x18E, 0x1A6])  # The kinds of RED.
 _LAST_CONVERSION = 0x113  # Of the opcodes above it, only _OTHER_WRITERS write a register.
 LDG_256, STG_256 = 0x17E, 0x17F  # From sm_100. Each has its data in two groups of registers.
 _OTHER_WRITERS = ATOMICS | {LD, LDG, LDC, LDL, LDS, SHFL, LDCU, S2UR, REDUX, S2R, LEPC}
-_NO_REGISTER = {R2P, FSETP, ISETP, PLOP3, DSETP, HSETP2, FCHK, _U | FSETP, _U | ISETP, _U | PLOP3}
+SET_PREDICATES = {R2P, FSETP, ISETP, PLOP3, DSETP, HSETP2, FCHK, _U | FSETP, _U | ISETP, _U | PLOP3}
 _WRITE_A_PAIR = {CS2R, DMUL, DADD, DFMA, IMAD_WIDE, _U | IMAD_WIDE, UIADD3_64, LEPC}
 _HAVE_DATA_SIZE = ATOMICS | {LD, LDG, LDC, LDL, LDS, LDCU, ULDC, ULDC_INDEXED, ST, STG, STL, STS}
 
@@ -104,7 +105,7 @@ class ConstantLoads(NamedTuple):
     bank: Table
     offset: Table
     is_indexed: Table
-    words: Table  # How many it reads. One load can serve several neighbouring variables.
+    size: Table  # In bytes. One load can serve several neighbouring variables.
 
 
 def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantLoads:
@@ -127,8 +128,8 @@ def constant_loads(code: memoryview, sm: int, *, with_window: bool) -> ConstantL
     is_indexed = is_load & (field(RA) != RZ) | (opcode == ULDC_INDEXED)
     keep = (is_load | is_operand) & ((bank != PARAMETER_BANK) | (offset == constant_window(sm)))
     size = np.where(is_load | (opcode == ULDC) | (opcode == ULDC_INDEXED), field(DATA_SIZE), B32)
-    words = 1 << np.maximum(size - B32, 0)
-    return ConstantLoads(*(column[keep] for column in (index, bank, offset, is_indexed, words)))
+    size = _DATA_BYTES[size]
+    return ConstantLoads(*(column[keep] for column in (index, bank, offset, is_indexed, size)))
 
 
 def _candidates(code: memoryview, window: int | None) -> Table:
@@ -209,7 +210,7 @@ class Instruction:
     def destination(self) -> int:
         """The first register that it writes, or RZ."""
         opcode = self.opcode
-        if opcode in _NO_REGISTER or (opcode > _LAST_CONVERSION and opcode not in _OTHER_WRITERS):
+        if opcode in SET_PREDICATES or (opcode > _LAST_CONVERSION and opcode not in _OTHER_WRITERS):
             return RZ
         uniform = _U <= opcode < FIRST_NOT_ARITHMETIC or opcode in (LDCU, S2UR, REDUX)
         return self.register(RD, uniform=uniform)

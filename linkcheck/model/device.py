@@ -63,7 +63,7 @@ class Access(IntEnum):
     """What one kernel does with one variable. A greater value outranks a lesser one."""
 
     NONE = 0
-    POSSIBLE = 1  # It indexes constant memory from a base that was not recovered.
+    POSSIBLE = 1  # It reads constant memory by an unknown index, or by a word that others share.
     READ = 2
     UNTRACED = 3  # It takes the address, which then goes where it cannot be followed.
     WRITE = 4

@@ -91,21 +91,22 @@ def test_a_guess_at_the_kernels_changes_nothing(extracted):
 
 def test_constant_loads(extracted, listings):
     cubin = extracted[1]
-    words = {"64": 2, "128": 4}
+    sizes = {"8": 1, "16": 2, "64": 8, "128": 16}
     operand = re.compile(
-        r"/\*(\w+)\*/(?:.*LDCU?\.(64|128))?.* -?c\[0x([34])\]\[(U?R\d+)?\+?(?:U?RZ)?(-?0x\w+)?\]"
+        r"/\*(\w+)\*/(?:.*LDCU?\.[US]?(8|16|64|128))?.* "
+        r"-?c\[0x([34])\]\[(U?R\d+)?\+?(?:U?RZ)?(-?0x\w+)?\]"
     )
     wanted = {
-        (kernel, int(at, 16), int(bank), int(offset or "0", 16) & 0xFFFF, bool(index), count)
+        (kernel, int(at, 16), int(bank), int(offset or "0", 16) & 0xFFFF, bool(index), size)
         for kernel, text in listings.items()
         for at, bits, bank, index, offset in operand.findall(text)
-        for count in [words.get(bits, 1)]
+        for size in [sizes.get(bits, 4)]
     }
 
     found = {
-        (kernel, at * sass.SIZE, bank, offset & 0xFFFF, is_indexed, count)
+        (kernel, at * sass.SIZE, bank, offset & 0xFFFF, is_indexed, size)
         for kernel, section in cubin.kernels.items()
-        for at, bank, offset, is_indexed, count in zip(
+        for at, bank, offset, is_indexed, size in zip(
             *sass.constant_loads(cubin.elf.data(section), cubin.sm, with_window=False), strict=True
         )
     }

@@ -15,8 +15,8 @@ class Reads(NamedTuple):
     bank: Table
     offset: Table
     is_indexed: Table
-    words: Table
-    constant: Table  # Which of `Cubin.constants` its first word is in, or -1.
+    size: Table
+    constant: Table  # Which of `Cubin.constants` its first byte is in, or -1.
 
 
 def scan(cubin: Cubin) -> Reads | None:
@@ -32,11 +32,11 @@ def scan(cubin: Cubin) -> Reads | None:
     code = memoryview(cubin.elf.read(first, int(ends.max()) - first))
 
     loads = sass.constant_loads(code, cubin.sm, with_window=bool(cubin.constants))
-    index, bank, offset, is_indexed, words = loads
+    index, bank, offset, is_indexed, size = loads
     position = first + index * sass.SIZE
     owner = np.searchsorted(starts, position, "right") - 1
     is_direct = (bank == sass.VARIABLE_BANK) & ~is_indexed
     constant = np.where(is_direct, np.searchsorted(cubin.constant_offsets, offset, "right") - 1, -1)
     is_inside = position < ends[owner]
-    columns = (position, functions[owner], bank, offset, is_indexed, words, constant)
+    columns = (position, functions[owner], bank, offset, is_indexed, size, constant)
     return Reads(*(column[is_inside] for column in columns))

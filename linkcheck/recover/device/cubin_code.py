@@ -16,7 +16,7 @@ from linkcheck.recover.device.failing_kernels import failing_kernels
 from linkcheck.recover.device.sass_constants import indexed_constants
 from linkcheck.recover.device.sass_fingerprint import fingerprint
 from linkcheck.recover.device.sass_pointers import trace_pointers
-from linkcheck.recover.device.uses import SOME_CONSTANT, Uses
+from linkcheck.recover.device.uses import SOME_CONSTANT, Uses, word_of
 
 
 class CubinIndex(NamedTuple):
@@ -90,7 +90,7 @@ class CubinCode:
     def possible_users(self, variable: str) -> frozenset[str]:
         if not any(map(self._is_constant, [variable, *self.holders(variable)])):
             return frozenset()
-        return self.users(SOME_CONSTANT) - self.users(variable)
+        return (self.users(SOME_CONSTANT) | self.users(word_of(variable))) - self.users(variable)
 
     def access(self, kernel: str, variable: str) -> Access:
         if self._is_constant(variable):
@@ -105,9 +105,10 @@ class CubinCode:
     def _constant_access(self, kernel: str, variable: str) -> Access:
         if kernel in self.users(variable):
             return Access.READ  # Device code cannot write it.
+        found = Access.POSSIBLE if kernel in self.users(word_of(variable)) else Access.NONE
         if kernel in self.users(SOME_CONSTANT):
-            return self._trace(kernel, constants=True).get(variable, Access.NONE)
-        return Access.NONE
+            found = max(found, self._trace(kernel, constants=True).get(variable, Access.NONE))
+        return found
 
     def holders(self, variable: str) -> frozenset[str]:
         if variable not in self._holders:

@@ -24,6 +24,7 @@ _CLEAN: _Taint = frozenset()
 _STORES = {sass.ST, sass.STG, sass.STG_256} | sass.ATOMICS | sass.REDUCTIONS
 _DIRECT_CALL = sass.B_IMMEDIATE << sass.FORM.start | sass.CALL_REL
 _RA_AND_RB = sass.RA.mask | sass.RB.mask
+_CHANGE_GUARDS = {*sass.SET_PREDICATES, sass.LOP3, sass.CALL_ABS, sass.CALL_REL}
 _ARGUMENTS = range(4, 16)  # The registers in which the ABI passes arguments and results.
 
 
@@ -36,6 +37,35 @@ def trace_pointers(cubin: Cubin, kernel: int) -> Accesses:
         # The stores that were found stand, but nothing is known to be only read.
         return Accesses({name: how for name, how in tracer.found.items() if how is Access.WRITE})
     return tracer.found
+
+
+class _Overlay:
+    """What registers hold if a predicate is true, within one basic block. A guarded write leaves
+    the old taint in the state, but a later instruction with the same guard sees only the new."""
+
+    def __init__(self) -> None:
+        self._written: dict[int, tuple[int, _Taint]] = {}  # By register: the guard, and the taint.
+
+    def advance(self, state: _State, instruction: Instruction) -> _State:
+        """The state as the instruction sees it."""
+        if not self._written:
+            return state
+        guard = instruction.field(sass.GUARD)
+        seen = state | {r: taint for r, (under, taint) in self._written.items() if under == guard}
+        if instruction.opcode in _CHANGE_GUARDS:
+            self._written.clear()
+        for word in range(instruction.width):
+            self._written.pop(instruction.destination + word, None)
+        return seen
+
+    def note(self, state: _State, instruction: Instruction, results: dict[int, _Taint]) -> None:
+        if state and instruction.is_guarded and instruction.opcode not in _CHANGE_GUARDS:
+            for word in range(instruction.width):
+                if (register := instruction.destination + word) in state:
+                    self._written[register] = (
+                        instruction.field(sass.GUARD),
+                        results.get(word, _CLEAN),
+                    )
 
 
 class _Tracer:
@@ -71,7 +101,7 @@ class _Tracer:
 
         while pending:
             start = heappop(pending)
-            state = dict(blocks[start])
+            state, overlay = dict(blocks[start]), _Overlay()
             for index in range(max(start, 0), len(code)):
                 if index != start and index in blocks:
                     branch(index, state)
@@ -81,6 +111,7 @@ class _Tracer:
                     raise MalformedError("the kernel is too large to follow")
                 instruction, target = code[index], named.get(index * sass.SIZE)
                 opcode = instruction.opcode
+                seen = overlay.advance(state, instruction)
                 if opcode == sass.BRA:
                     branch(instruction.branch_target(index), state)
                     if instruction.is_unconditional:
@@ -104,7 +135,9 @@ class _Tracer:
                 elif opcode in (sass.STL, sass.LDL):
                     self._spill(state, instruction, spills)
                 else:
-                    self._execute(state, instruction)
+                    results = self._execute(seen, instruction)
+                    _write(state, instruction, results)
+                    overlay.note(state, instruction, results)
         lost = (name for (_, name), is_reloaded in spills.items() if not is_reloaded)
         self.found.record(lost, Access.UNTRACED)
         return returned
@@ -145,7 +178,8 @@ class _Tracer:
             else:
                 self.found.record(taint, Access.UNTRACED)
 
-    def _execute(self, state: _State, instruction: Instruction) -> None:
+    def _execute(self, state: _State, instruction: Instruction) -> dict[int, _Taint]:
+        """Gives the taint of each word of its result."""
         opcode = instruction.opcode
         results: dict[int, _Taint] = {}
         if (index := instruction.constant_index) is not None:
@@ -159,7 +193,7 @@ class _Tracer:
                 results = {word: _CLEAN.union(*sources)}
         elif opcode >= sass.LDG_256 and state:
             self._access_memory(state, instruction)
-        _write(state, instruction, results)
+        return results
 
     def _access_memory(self, state: _State, instruction: Instruction) -> None:
         opcode = instruction.opcode

@@ -15,6 +15,13 @@ from linkcheck.recover.device.constant_scan import Reads
 
 # Stands in for a `__constant__` variable that is read by index or address, and so is not named.
 SOME_CONSTANT = ""
+_WORD = 4
+
+
+def word_of(constant: str) -> str:
+    """Stands in for a small `__constant__` variable where code loads the whole word that it shares
+    with others, and may want any of them."""
+    return f"the word of {constant}"
 
 
 class Accesses(dict[str, Access]):
@@ -78,17 +85,37 @@ def _direct_users(cubin: Cubin, reads: Reads | None) -> Iterator[tuple[Target, S
         is_named = reads.constant >= 0
         if unnamed := distinct(reads.function[~is_slot & ~is_named]).tolist():
             yield SOME_CONSTANT, unnamed
-        offsets, readers = _each_word(reads, is_named)
-        indices = np.searchsorted(cubin.constant_offsets, offsets, "right") - 1
-        for index, functions in _grouped(indices, readers):
-            yield cubin.constants[index].variable.name, functions
+        yield from _constant_users(cubin, reads, is_named)
+
+
+def _constant_users(cubin: Cubin, reads: Reads, chosen: Table) -> Iterator[tuple[str, list[int]]]:
+    names = [placed.variable.name for placed in cubin.constants]
+    offsets, readers = _each_word(reads, chosen)
+    sizes = np.minimum(reads.size[chosen], _WORD).repeat(_words(reads, chosen))
+    first, last = (
+        np.searchsorted(cubin.constant_offsets, at, "right") - 1
+        for at in (offsets, offsets + sizes - 1)
+    )
+    is_alone = first == last
+    for index, functions in _grouped(first[is_alone], readers[is_alone]):
+        yield names[index], functions
+    counts = (last - first + 1)[~is_alone]
+    sharers = spans(first[~is_alone], counts)
+    for index, functions in _grouped(sharers, readers[~is_alone].repeat(counts)):
+        yield word_of(names[index]), functions
+
+
+def _words(reads: Reads, chosen: Table) -> Table:
+    return np.asarray(-(-reads.size[chosen] // _WORD))
 
 
 def _each_word(reads: Reads, chosen: Table) -> tuple[Table, Table]:
     """The offset of every word that these reads cover, and the function that reads it."""
-    counts = reads.words[chosen]
+    counts = _words(reads, chosen)
     within = spans(np.zeros_like(counts), counts)
-    return reads.offset[chosen].repeat(counts) + 4 * within, reads.function[chosen].repeat(counts)
+    return reads.offset[chosen].repeat(counts) + _WORD * within, reads.function[chosen].repeat(
+        counts
+    )
 
 
 def _grouped(keys: Table, functions: Table) -> Iterable[tuple[int, list[int]]]:

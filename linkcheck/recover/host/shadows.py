@@ -50,9 +50,7 @@ def host_uses(
     for entry, sites in functions.items():
         if entry not in walk.functions:
             trace = reader.machine.run(entry, also=sites)
-            # As in `flag ? a : b`: the address is formed, and the interpreter then loses it.
-            named = references.mentions.targets_at(trace.visited.intersection(sites))
-            for shadow in named.intersection(sizes) - _followed(trace):
+            for shadow in _lost(file, references, trace, sites).intersection(sizes):
                 found[shadow].add(HostUse(entry, HostAccess.UNTRACED))
             # Where functions have no known bounds, only this keeps registrations out.
             trace.calls = [call for call in trace.calls if call.site not in walk.sites]
@@ -61,8 +59,12 @@ def host_uses(
     return dict(found)
 
 
-def _followed(trace: Trace) -> set[Value]:
-    return {*trace.loads, *trace.escaping()}.union(*(call.arguments for call in trace.calls))
+def _lost(file: HostFile, references: References, trace: Trace, sites: Iterable[int]) -> set[int]:
+    """The addresses that are formed and then not followed, as in `flag ? a : b`."""
+    if file.machine != "x86-64":
+        return set()  # GCC forms the address of a file's first variable to reach all the others.
+    formed = references.mentions.targets_at(trace.visited.intersection(sites))
+    return formed.difference(trace.loads, trace.escaping(), *(c.arguments for c in trace.calls))
 
 
 def _outside_c_start_up(references: References, sites: Iterable[int]) -> Iterator[int]:

@@ -37,10 +37,6 @@ __global__ void reads_table__asynchronously(int* out) {
 __global__ void reads_left_and_reads_right(int* out) { *out = left + right; }
 __global__ void reads_left__converted(double* out) { *out = left; }
 __global__ void reads_right__counting_bits(int* out) { *out = __popc(right); }
-__global__ void reads_other_and_writes_table__after_a_guarded_store(float* out, int i) {
-  if (out[1] > sqrt(double(out[2])) * (i << other[0]) * out[i]) *out = 1;
-  table[0] += 1;
-}
 __global__ void writes_table() { table[3] = 1; }
 __global__ void writes_table__by_index(long i) { table[i + threadIdx.x] = 1; }
 __global__ void writes_table__atomically() { atomicExch(table + 3, threadIdx.x); }

@@ -9,6 +9,7 @@ import pytest
 from linkcheck.model.device import Access, Architecture, Space
 from tests.device import accesses
 from tests.device.accesses import ARCHITECTURES, BUILDS, SOURCE
+from tests.scenarios import builder
 
 VERBS = {"reads": Access.READ, "writes": Access.WRITE, "leaks": Access.UNTRACED}
 
@@ -40,6 +41,29 @@ def test_every_kernel_does_what_its_name_says(image):
             if access := image.code.access(kernel, variable.name):
                 found[kernel, name] = access
     assert found == wanted
+
+
+def test_a_guarded_store_is_not_credited_to_its_register_s_last_address(nvcc, tmp_path):
+    """Here the store to `out` reuses, under a predicate, the register that pointed at `shift`."""
+    (source := tmp_path / "guarded.cu").write_text("""
+        __device__ int4 roots[2];
+        __device__ int shift, lanes[16];
+        __device__ char calls;
+        __constant__ float2 before[4], places[3];
+        __device__ short weights[16];
+        extern "C" __global__ void compare(float* out, int i) {
+          if (out[1] > float(sqrt(double(roots[i & 1].y))) * float(i << shift) *
+                       float(__shfl_sync(~0, i, lanes[0])) * out[int(places[i & 1].y)] *
+                       float(weights[threadIdx.x])) *out = 1;
+          calls += 1;
+        }""")
+    command = [nvcc, "-fatbin", "-gencode=arch=compute_80,code=sm_90", source.name]
+    path = builder.cached(command, "guarded.fatbin", reads=[source], folder=tmp_path)
+
+    with accesses.entries(path) as entries:
+        code = accesses.image(entries["sm_90"]).code
+        assert code.access("compare", "shift") is Access.READ
+        assert code.access("compare", "calls") is Access.WRITE
 
 
 def test_variables(image):

@@ -115,11 +115,11 @@ def test_a_symbol_that_is_chosen_at_run_time_is_still_used(nvcc):
     assert {finding.identity for finding in serious(report)} == {("c_odd",), ("c_even",)}
 
 
-@pytest.mark.parametrize("code", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("code", ["sm_75", "sm_90"])
 def test_a_small_constant_that_shares_its_word_is_still_read(code, nvcc):
     text = """
         static __constant__ short c_low, c_high;
-        template <class T> __global__ void get(T *out) { *out = c_low * c_high; }
+        template <class T> __global__ void get(T *out) { *out = double(c_low) + c_high; }
         void RUN(int *out) { cudaMemcpyToSymbol(c_high, out, 2); get<<<1, 1>>>(out); }"""
 
     report = inspect(build(nvcc, text, text, flags=[MERGE], architectures=[code]))

@@ -41,6 +41,7 @@ class Accessor:
     access: Access = Access.READ
     use: Use | None = None  # None for host code.
     through: str = ""  # The kernel, or the merged device function that it calls.
+    only_fetches: bool = False  # Host code that downloads a pointer, for other code to use.
 
     @property
     def kernel(self) -> str | None:
@@ -124,7 +125,9 @@ def _through_pointers(binary: Binary, copies: Sequence[Copy]) -> Iterator[Access
         for shadow in filter(None, map(copy.module.registration.shadows.get, sorted(holders))):
             for use in sorted(binary.host.accessors(shadow)) if binary.host else ():
                 if use.access is not HostAccess.WRITE:
-                    yield Accessor(copy, frozenset([copy.module]), use.function, access)
+                    yield Accessor(
+                        copy, frozenset([copy.module]), use.function, access, only_fetches=True
+                    )
 
 
 def _on_device(binary: Binary, copies: Sequence[Copy]) -> Iterator[Accessor]:

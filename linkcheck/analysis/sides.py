@@ -92,7 +92,8 @@ class Side:
     @cached_property
     def is_self_contained(self) -> bool:
         """Whether one of its jobs can consume what another wrote, which works on any copy."""
-        return self.may_write and self.may_read and len(self.jobs) > 1
+        jobs = {job(route) for route in self.routes if not route.accessor.only_fetches}
+        return self.may_write and self.may_read and len(jobs) > 1
 
     @cached_property
     def write_risk(self) -> Risk:

@@ -32,7 +32,7 @@ CLOBBERED: tuple[int, ...] = (RAX, R10, R11, *ARGUMENTS)
 RETURN_ADDRESS_BYTES = 8
 
 _WINDOW = 1024  # Bytes handed to one decoder.
-_LONGEST_INSTRUCTION = 15
+LONGEST_INSTRUCTION = 15
 # For each general register, its number and its size in bytes.
 _GENERAL: dict[int, tuple[int, int]] = {
     register: (RegisterExt.number(RegisterExt.full_register(register)), RegisterExt.size(register))
@@ -76,7 +76,7 @@ class _Stepper:
     def step(self, path: Path, address: int) -> int | None:
         if address != self._next or address > self._limit:
             self._decoder = Decoder(64, self._file.peek(address, _WINDOW), ip=address)
-            self._limit = address + _WINDOW - _LONGEST_INSTRUCTION
+            self._limit = address + _WINDOW - LONGEST_INSTRUCTION
         instruction = self._instruction
         self._decoder.decode_out(instruction)
         self._next = following = instruction.next_ip  # A call may run the stepper elsewhere.
@@ -297,7 +297,7 @@ def _constant_move(register: int) -> re.Pattern[bytes]:
 def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
     # Decoding that starts inside an instruction falls into step within a few.
     start = max(code.start, code.stop - limit - _WINDOW // 8)
-    data = file.peek(start, code.stop - start + _LONGEST_INSTRUCTION)
+    data = file.peek(start, code.stop - start + LONGEST_INSTRUCTION)
     for instruction in Decoder(64, data, ip=start):
         if instruction.ip >= code.stop:
             return start if instruction.ip == code.stop else None
@@ -307,7 +307,7 @@ def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
 
 
 def constants(code: bytes) -> tuple[Table, Table]:
-    padded = code + bytes(_LONGEST_INSTRUCTION)
+    padded = code + bytes(LONGEST_INSTRUCTION)
     data = np.frombuffer(padded, np.uint8)
     words: Table = np.ndarray(len(padded) - 3, "<i4", padded, strides=(1,))
     to_register = np.flatnonzero(data & 0xF8 == _MOV_IMM32)
@@ -333,9 +333,9 @@ def _tail_calls(file: HostFile, sites: Table, distances: Table) -> tuple[Table, 
 
 def references(file: HostFile) -> Iterator[tuple[Reference, Table, Table]]:
     for section in file.code:
-        for start, chunk in file.chunks(section, overlap=9):
+        for start, chunk in file.chunks(section, overlap=LONGEST_INSTRUCTION):
             size = min(len(chunk), CHUNK)
-            chunk += bytes(_LONGEST_INSTRUCTION)
+            chunk += bytes(LONGEST_INSTRUCTION)
             code = np.frombuffer(chunk, np.uint8)
             words: Table = np.ndarray(len(chunk) - 3, "<i4", chunk, strides=(1,))
             first, second = code[:size], code[1 : size + 1]

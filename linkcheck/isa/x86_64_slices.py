@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from iced_x86 import Decoder, FlowControl, InstructionInfoFactory, OpAccess, Register, RegisterExt
 
 from linkcheck.formats.host_file import HostFile
+from linkcheck.isa.x86_64 import LONGEST_INSTRUCTION
 
-_LONGEST_INSTRUCTION = 15
 _FLAGS = Register.NONE
 _RESULTS = (Register.RAX, Register.RDX)
 _CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
-_READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+_ONLY_READS = (OpAccess.READ, OpAccess.COND_READ)
+_READS = (*_ONLY_READS, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 
 
 def slices(file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
@@ -19,7 +20,7 @@ def slices(file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
     makers: dict[int, set[int]] = {}  # By register.
     effects = InstructionInfoFactory()
     for site in sorted(block):
-        instruction = Decoder(64, file.peek(site, _LONGEST_INSTRUCTION), ip=site).decode()
+        instruction = Decoder(64, file.peek(site, LONGEST_INSTRUCTION), ip=site).decode()
         read = [_FLAGS] if instruction.rflags_read else []
         written = [_FLAGS] if instruction.rflags_modified else []
         if instruction.flow_control in _CALLS:
@@ -28,7 +29,7 @@ def slices(file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
             for used in effects.info(instruction).used_registers():
                 register = RegisterExt.full_register(used.register)
                 read += [register] if used.access in _READS else []
-                written += [] if used.access in _READS[:2] else [register]
+                written += [] if used.access in _ONLY_READS else [register]
         found[site] = {site}.union(*(makers.get(register, ()) for register in read))
         makers |= dict.fromkeys(written, found[site])
     return found

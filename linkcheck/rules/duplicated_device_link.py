@@ -99,7 +99,7 @@ def _faults(pair: Pair, variable: str, first: Usage, second: Usage) -> Iterator[
             yield _Fault(severity, library, other, variable, effect)
         # A write that has no reader in its own library is meant for what the other does.
         is_untraced = own.may_write.own and not own.surely_writes
-        if is_untraced and theirs.surely_writes and not theirs.reads and not pair.is_kept_apart:
+        if is_untraced and theirs.surely_writes and not theirs.may_read and not pair.is_kept_apart:
             effect = f"the library uses a copy of `{name}` that it is not seen to write"
             yield _Fault(Severity.WARNING, library, other, variable, effect)
         may_come_later = library is pair.second or not pair.is_dependency
@@ -156,7 +156,7 @@ a static library. One finding for each pair.
 | warning | One reads an external device variable of that code, and never calls what writes it |
 | warning | Both export a host function that writes or reads it, so one uses both copies |
 | error | One of those, where one binary needs the other or a third needs both |
-| warning | One only writes it, and the other does something untraced with its own copy |
+| warning | Never more: one only writes it, and the other does something untraced with its own copy |
 | note | Each writes its own copy of the variable, or Python keeps the registrations apart |
 """,
         why="""

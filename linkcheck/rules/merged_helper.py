@@ -116,8 +116,8 @@ static void upload_offset(int value) { cudaMemcpyToSymbol(c_offset, &value, size
         cannot_see="""
 A function that is called only through a pointer that other code stored is credited to that code.
 One that is called through a `thread_local` pointer, or by ordinary functions that `--icf=all`
-folded into one, is taken to be called from every file. So is any function whose callers the linker
-sorted among those of other files, which is also a gap. A hidden or stripped function no longer
+folded into one, is taken to be called from every file. If the linker mixed the files' functions,
+any file may be the caller, and that is a gap. A hidden or stripped function no longer
 shows that it was inline. It is taken to be if the caller has an unused copy of the kernel that it
 launches, and is otherwise reported only where the caller's copy lacks a writer or a reader. In a
 stripped binary it is known by its address.

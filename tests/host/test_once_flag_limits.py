@@ -89,6 +89,7 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         ("static Set seen; seen.insert(v); if (v) UPLOAD;", []),
         ("shared = true; if (v) UPLOAD; shared = false;", []),
         ("static int calls; ++calls; if (v) UPLOAD;", []),
+        ("static int n[2]; ++n[0]; if (!own) { own = true; UPLOAD; ++n[1]; }", []),
     ],
     ids=[
         "the last value",
@@ -109,6 +110,7 @@ def test_a_filler_is_found_in_a_table(entry, launch, nvcc):
         "a set that does not decide",
         "a mark of being busy",
         "a counter",
+        "counters around a private flag",
     ],
 )
 def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):

@@ -62,6 +62,10 @@ def test_a_merged_writer_is_followed(form, nvcc):
 
 
 ASK = "int n; cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, put, 32, 0);"
+OTHERS = f"""
+    struct Plan {{ long blocks; void (*kernel)(int); }};
+    KEPT inline Plan plan(void (*put)(int)) {{ {ASK} return {{n, put}}; }}
+    void submit(int blocks, int threads, void (*kernel)(int));"""
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -71,11 +75,13 @@ ASK = "int n; cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, put, 32, 0);"
         (f"{ASK} return n;", f"if (ask()) {WRITE}", []),
         ("cudaFuncAttributes a; return cudaFuncGetAttributes(&a, put);", f"ask(); {WRITE}", []),
         (f"{ASK} return put;", "ask()<<<1, 1>>>(1);", ["error[merged-helper]"]),
+        ("return plan(put);", "ask().kernel<<<1, 1>>>(1);", ["error[merged-helper]"]),
+        (f"{ASK} submit(n, 32, put);", "ask();", ["error[merged-helper]"]),
     ],
-    ids=["occupancy", "attributes", "and returns the kernel"],
+    ids=["occupancy", "attributes", "and returns the kernel", "in a plan", "and hands it on"],
 )
 def test_to_ask_about_a_kernel_is_not_to_launch_it(helper, write, expected, level, nvcc):
-    text = BLANK + f"KEPT inline auto ask() {{ {helper} }}" + entry(write + READ)
+    text = BLANK + OTHERS + f"KEPT inline auto ask() {{ {helper} }}" + entry(write + READ)
 
     assert both_ways(build(nvcc, text, text, flags=[level])) == expected
 
@@ -87,6 +93,20 @@ def test_a_downloaded_pointer_leads_to_its_own_file_s_copy(code, nvcc):
     text += entry("cudaMemset(fetch(), 1, 4);" + READ)
 
     assert both_ways(build(nvcc, text, text, architectures=[code])) == ["warning[merged-helper]"]
+
+
+def test_to_download_a_device_function_is_not_to_write_what_it_reads(nvcc):
+    reader = """
+        static __device__ int load() { return g_state; }
+        static __device__ auto g_load = load;
+        static __global__ void apply(int (*f)(), int *out) { *out = f(); }"""
+    reader += entry("int (*f)(); cudaMemcpyFromSymbol(&f, g_load, 8); apply<<<1, 1>>>(f, out);")
+
+    library = build(
+        nvcc, BLANK + entry(WRITE + READ), BLANK + reader, architectures=["sm_90", "compute_90"]
+    )
+
+    assert verdicts(inspect(library)) == ["gap[unwritten-copy]"]
 
 
 def test_a_store_through_a_constant_table_of_pointers_is_a_gap(nvcc):

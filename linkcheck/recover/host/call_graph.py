@@ -6,7 +6,7 @@ from functools import cached_property
 from linkcheck.isa.machine import Machine
 from linkcheck.model import names
 from linkcheck.model.host import Function
-from linkcheck.recover.host.kernel_queries import hands_on, inquirers
+from linkcheck.recover.host.kernel_queries import Inquiries
 from linkcheck.recover.host.layout import Layout
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.registrations import RegistrationWalk
@@ -25,8 +25,9 @@ class LinkedCalls:
     def __init__(
         self, machine: Machine, references: References, runtime: Runtime, walk: RegistrationWalk
     ) -> None:
-        self._machine, self._file, self._references = machine, machine.file, references
+        self._file, self._references = machine.file, references
         self._runtime, self._walk = runtime, walk
+        self._inquiries = Inquiries(machine, references, runtime)
         self._layout = Layout(machine.file, references, walk)
 
     def function(self, address: int) -> Function:
@@ -95,18 +96,9 @@ class LinkedCalls:
         launching = {}
         for launcher, own in stubs.items():
             found = users[launcher].union(*(stub_users[s] for s in own)) - own - {launcher}
-            if found := found - {user for user in found if self._only_asks(user, launcher)}:
+            if found := found - {f for f in found if self._inquiries.only_asks(f, launcher)}:
                 launching[launcher] = found
         return launching
-
-    def _only_asks(self, function: int, launcher: int) -> bool:
-        return function in self._inquirers and not hands_on(
-            self._machine, self._references, function, launcher, but_to=self._inquirers
-        )
-
-    @cached_property
-    def _inquirers(self) -> set[int]:
-        return inquirers(self._references, self._runtime)
 
     def is_entry(self, function: int) -> bool:
         return function in self._entries

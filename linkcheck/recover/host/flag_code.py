@@ -10,7 +10,7 @@ from linkcheck.isa.flow import Flow
 from linkcheck.isa.machine import Machine, Trace
 from linkcheck.isa.x86_64_slices import slices
 from linkcheck.model.values import RESULT, Symbolic, Value, add
-from linkcheck.recover.host.kernel_queries import inquirers
+from linkcheck.recover.host.kernel_queries import Inquiries
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
 from linkcheck.recover.host.thread_variables import with_thread_variables
@@ -27,6 +27,7 @@ class FlagCode:
     def __init__(self, machine: Machine, references: References, runtime: Runtime) -> None:
         self.file, self.references, self.runtime = machine.file, references, runtime
         self._machine = with_thread_variables(machine, references)
+        self.inquiries = Inquiries(machine, references, runtime)
         self.callee: Callable[[Value], int | None] = cache(references.callee)
         self.trace: Callable[..., Trace] = cache(self._trace)
         self.variables_of_helper: Callable[[int], set[int]] = cache(self._variables_of_helper)
@@ -40,10 +41,6 @@ class FlagCode:
     def unlocks(self) -> Collection[int]:
         functions = [function for name in _UNLOCK for function in self.references.imported(name)]
         return self.leading_to(functions, _WRAPPER_DEPTH)
-
-    @cached_property
-    def inquirers(self) -> set[int]:
-        return inquirers(self.references, self.runtime)
 
     @cached_property
     def graph_builders(self) -> set[int]:

@@ -39,6 +39,8 @@ class FlagUses:
             return False  # A container that grows in one of two ways.
         if self._tests_and_sets(blocks[test]):
             return True
+        if len(self._flag) > 1 and self._only_counts(blocks[test].trace):
+            return False
         guarded = taken - other
         if len(self._flag) == 1:  # A bool may be set on both sides, or by an atomic exchange.
             guarded = taken if self._computes(blocks[test].trace) else taken | {test}
@@ -80,6 +82,11 @@ class FlagUses:
         slices = self._code.slices(block.addresses)
         deciding = slices.get(max(block.addresses), set())
         return any(not deciding.isdisjoint(slices.get(site, ())) for site in setting)
+
+    def _only_counts(self, trace: Trace) -> bool:
+        """Whether the block reads the variable just to change it."""
+        loaded = {address for address in trace.loads if any_in(self._flag, [address])}
+        return bool(loaded) and loaded <= {store.address for store in trace.stores}
 
     def _computes(self, trace: Trace) -> bool:
         """Whether a block gives the variable its value, and so tests the new and not the old."""

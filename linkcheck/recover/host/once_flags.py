@@ -165,10 +165,14 @@ class OnceFlags:
         sites = set[int]().union(*(flow.blocks[start].addresses for start in blocks))
         named |= self._references.mentions.targets_at(sites)
         # To ask about a kernel gives the same answer for each source file's copy of it.
-        asking = [call for call in calls if self._code.callee(call.target) in self._code.inquirers]
-        asked = {argument for call in asking for argument in call.arguments[:2]}
-        asked -= {a for call in calls if call not in asking for a in call.arguments[:2]}
-        return {self._code.callee(call.target) for call in calls} | named - asked
+        asked = {value for value in named & self._set_up.keys() if self._is_asked(value, calls)}
+        return {self._code.callee(call.target) for call in calls} | (named - asked)
+
+    def _is_asked(self, launcher: int, calls: Iterable[Call]) -> bool:
+        """Whether it goes to a query, and to no other call."""
+        given = [call for call in calls if launcher in call.arguments]
+        asks, callee = self._code.inquiries.only_asks, self._code.callee
+        return bool(given) and all(asks(callee(c.target), launcher, c.arguments) for c in given)
 
 
 def _decision(flow: Flow, start: int) -> int | None:

@@ -156,7 +156,7 @@ a static library. One finding for each pair.
 | warning | One reads an external device variable of that code, and never calls what writes it |
 | warning | Both export a host function that writes or reads it, so one uses both copies |
 | error | One of those, where one binary needs the other or a third needs both |
-| warning | Never more: one only writes it, and the other does something untraced with its own copy |
+| warning | Never an error: one only writes it, and the other's use of its own copy is untraced |
 | note | Each writes its own copy of the variable, or Python keeps the registrations apart |
 """,
         why="""

@@ -37,6 +37,7 @@ class _Use(NamedTuple):
     function: int
     access: Access
     handle: int  # The shadow or launcher by which it names the variable or its kernel.
+    is_launch: bool = False
 
 
 def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usage:
@@ -60,7 +61,10 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         foreign = {use.function for use in chosen if use.handle in common_handles}
         direct = set(_above(calls, own, stops=replaced))
         beyond = _above(calls, foreign | direct & replaced, stops=set())
-        return Ways(any(map(is_called, direct - replaced)), any(map(is_called, beyond)))
+        # The runtime may run either library's copy of a kernel whose launcher they share.
+        either = {u.function for u in chosen if u.is_launch and u.handle in common_handles}
+        here = (direct - replaced).union(_above(calls, either, stops=set()))
+        return Ways(any(map(is_called, here)), any(map(is_called, beyond)))
 
     starts_zero = external_variables(library.binary)[name].variable.starts_zero
     least = Access.UNTRACED if starts_zero else Access.WRITE
@@ -80,7 +84,7 @@ def _uses(library: Library, calls: CallGraph, name: str) -> Iterator[_Use]:
             yield _Use(function, _ON_HOST.get(access, Access.READ), shadow.address)
     kernels = dict(_kernel_accesses(library.binary, copy.variable))
     for launcher, functions in calls.launching(kernels).items():
-        yield from (_Use(function, kernels[launcher], launcher) for function in functions)
+        yield from (_Use(function, kernels[launcher], launcher, True) for function in functions)
 
 
 def _nodes(exports: Iterable[Export]) -> set[int]:

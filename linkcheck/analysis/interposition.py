@@ -1,5 +1,6 @@
 """What the dynamic linker merges when two libraries export the same symbol."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,6 +11,7 @@ from linkcheck.model.binary import Binary, Module
 from linkcheck.model.host import Export
 
 _POINTER_BYTES = 8
+_HANDLE = re.compile(r"_ZZ(?P<length>\d{1,4})(?P<stub>__device_stub_.*)E8__handle")
 
 
 def interposed(first: Binary, *later: Binary) -> Iterator[tuple[Node, Node]]:
@@ -26,6 +28,23 @@ def interposed(first: Binary, *later: Binary) -> Iterator[tuple[Node, Node]]:
             if export.gives_way_to(kept) and export.address not in apart:
                 for at in offsets(export):
                     yield Node(other, export.address + at), Node(first, kept.address + at)
+            if export.gives_way_to(kept) and (kernel := _kernel_of_handle(name)):
+                yield from _launchers(kernel, other, first)
+
+
+def _kernel_of_handle(symbol: str) -> str | None:
+    """CUDA 13 keeps a kernel's handle in a `static` variable of its stub. That of an inline kernel
+    is one for the process, so both libraries launch the kernel of whichever comes first."""
+    found = _HANDLE.fullmatch(symbol)
+    return found and found["stub"][: int(found["length"])].removeprefix("__device_stub_")
+
+
+def _launchers(kernel: str, replaced: Binary, by: Binary) -> Iterator[tuple[Node, Node]]:
+    def nodes(binary: Binary) -> Iterator[Node]:
+        launchers = (module.registration.launchers.get(kernel) for module in binary.modules)
+        return (Node(binary, launcher.address) for launcher in launchers if launcher)
+
+    return zip(nodes(replaced), nodes(by), strict=False)
 
 
 def hidden(first: Binary, *later: Binary) -> Iterator[Node]:

@@ -66,7 +66,8 @@ RULE = Rule(
 A host function, vtable or table of functions that two of the libraries given both export, and that
 leads to a private device variable which the second library also uses in another way. One finding
 for each variable: it can be an error if one library needs the other, and is otherwise a warning.
-Between libraries that share a CUDA runtime, a kernel's launcher counts as such a function.
+Between libraries that share a CUDA runtime, a kernel's launcher counts as such a function. So does
+that of an exported inline kernel with CUDA 13, whose stub keeps one handle for the whole process.
 """,
         why="""
 This is `merged-helper`, with the dynamic linker doing the merging. Both libraries call the first

@@ -32,7 +32,7 @@ def _unplaced(binary: Binary) -> Iterator[Gap]:
     written = [s for s, _ in duplicated_state(binary) if may_be_written(binary, s)]
     unsure = [f"`{names.demangle(symbol)}`" for symbol in written if symbol not in judged]
     if unsure and binary.host and binary.host.calls and binary.host.calls.is_shuffled:
-        reason = "the linker mixed their functions, as it does to sort them by name or by a profile"
+        reason = "their functions are out of the usual order, as when a linker sorts them by name"
         yield Gap(
             binary.path, f"which source files use {some(unsure)} is not known: {reason}", RULE.name
         )

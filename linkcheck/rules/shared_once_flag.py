@@ -198,10 +198,11 @@ static void launch_staged() { ... }
 Libraries that were not given, and whether those given are ever loaded together. A flag on the heap,
 or a key that each file's start-up code overwrites in a map. Set-up through the driver API, or that
 also launches a kernel which fills no private variable. A bit that is set by an atomic
-compare-and-swap. The filling of a variable that more than 8 kernels use and all write. A kept
-reader of a copy that has more than 16 users. A `thread_local` flag between libraries, on aarch64,
-in objects and archives, or with `-ftls-model=initial-exec` or `-mtls-dialect=gnu2`. On aarch64, and
-in some unoptimised code, a test that also sets the flag, as in `users++ == 0`.
+compare-and-swap. A write through an address that the function also looks up when the flag is set.
+The filling of a variable that more than 8 kernels use and all write. A kept reader of a copy that
+has more than 16 users. A `thread_local` flag between libraries, on aarch64, in objects and
+archives, or with `-ftls-model=initial-exec` or `-mtls-dialect=gnu2`. On aarch64, and in some
+unoptimised code, a test that also sets the flag, as in `users++ == 0`.
 
 These are gaps in coverage: a flag that is `thread_local` or whose symbol was stripped, one in a
 function of more than 64 KiB or more than 5 calls from the set-up, and one that guards a kernel

@@ -145,6 +145,42 @@ def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):
     assert verdicts(inspect(library)) == expected
 
 
+ADDRESS = "void *p; cudaGetSymbolAddress(&p, g_value);"
+
+
+@pytest.mark.parametrize(
+    ("set_up", "download"),
+    [
+        ("cudaMemcpyToSymbol(g_value, out, 4);", f"{ADDRESS} cudaMemcpy(out, p, 4, TO_HOST);"),
+        (f"{ADDRESS} store<<<1, 1>>>((int *)p);", "get(out);"),
+    ],
+    ids=["an upload", "a kernel that is given the address"],
+)
+def test_set_up_beside_a_download_of_the_same_variable(set_up, download, nvcc):
+    text = f"""
+        #define TO_HOST cudaMemcpyDeviceToHost
+        static __device__ int g_value;
+        static __global__ void store(int *to) {{ *to = 1; }}
+        static __attribute__((noipa)) void get(int *to) {{ cudaMemcpyFromSymbol(to, g_value, 4); }}
+        inline bool done;
+        void RUN(int *out) {{ if (!done) {{ done = true; {set_up} }} {download} }}"""
+
+    assert verdicts(inspect(build(nvcc, text, text, flags=["-O2"]))) == [f"warning[{RULE}]"]
+
+
+def test_a_hidden_flag_in_a_file_without_local_symbols_is_a_gap(nvcc):
+    text = """
+        static __constant__ int c_value;
+        static __global__ void get(int *out) { *out = c_value; }
+        __forceinline__ void set(int *v) { static auto done = cudaMemcpyToSymbol(c_value, v, 4); }
+        void RUN(int *out) { set(out); get<<<1, 1>>>(out); }"""
+    library = build(nvcc, text, text, flags=["-Xcompiler=-O2,-fvisibility=hidden"])
+
+    without = builder.cached(["strip", "--discard-all", library], library.name)
+
+    assert verdicts(inspect(without)) == [f"gap[{RULE}]"]
+
+
 def test_a_kept_graph_whose_kernel_is_named_before_the_test(nvcc):
     text = """
         static __device__ int g_value;

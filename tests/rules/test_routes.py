@@ -514,6 +514,34 @@ def test_an_exported_launcher_leads_to_the_other_library_s_device_link(nvcc):
     assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
 
 
+def test_libraries_share_the_handle_of_an_exported_inline_kernel(nvcc):
+    header = INITIALISED + "inline __global__ void look(int *out) { *out = g_state; }"
+    flags = ["-rdc=true", "-device-entity-has-hidden-visibility=false"]
+    paths = [
+        build(nvcc, text, flags=flags, link_flags=["-Xlinker=-Bsymbolic"])
+        for name, write in (("first", ""), ("second", WRITE))
+        for text in [header + entry(f"{write} look<<<1, 1>>>(out);").replace("RUN", name)]
+    ]
+
+    assert "warning[interposed-helper]" in verdicts(linkcheck.inspect(paths))
+
+
+def test_the_stack_protector_is_no_reader_of_an_upload(nvcc):
+    header = (
+        INITIALISED
+        + """
+        static void *place() { void *p; cudaGetSymbolAddress(&p, g_state); return p; }
+        static KEPT void set() { cudaMemset(place(), 1, 4); }
+        void fetch(int *out);"""
+    )
+    body = entry("set(); fetch(out);")
+    owner = header + f"void fetch(int *out) {{ {READ} }}" + body
+
+    library = build(nvcc, owner, header + body, flags=["-Xcompiler=-O3,-fstack-protector-all"])
+
+    assert verdicts(inspect(library)) == ["warning[unwritten-copy]"]
+
+
 def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
     header = BLANK + f"API void set_up() {{ {WRITE} }}"
 

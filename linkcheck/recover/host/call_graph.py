@@ -28,7 +28,7 @@ class LinkedCalls:
         self._file, self._references = machine.file, references
         self._runtime, self._walk = runtime, walk
         self._inquiries = Inquiries(machine, references, runtime)
-        self._layout = Layout(machine.file, references, walk)
+        self._layout = Layout(machine.file, references, runtime, walk)
 
     def function(self, address: int) -> Function:
         return self._file.symbols.function(address)

@@ -78,7 +78,7 @@ def _suspects(code: FlagCode, function: int) -> set[int]:
         zeroed = code.file.sections_named(".bss")
         for address in (int(value) for value in written if isinstance(value, int)):
             # An ordinary variable can be a flag too, but most that go to a call are objects.
-            is_unknown = symbols.is_stripped and not symbols.function(address).name
+            is_unknown = not (symbols.function(address).name or is_thread_local(address))
             is_plausible = is_unknown or (address in stored and address in trace.loads)
             is_zeroed = is_thread_local(address) or any(address in section for section in zeroed)
             if (start := (symbols.extent(address) or [address])[0]) in symbols.inline_variables:

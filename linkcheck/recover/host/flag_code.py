@@ -43,6 +43,10 @@ class FlagCode:
         return self.leading_to(functions, _WRAPPER_DEPTH)
 
     @cached_property
+    def look_ups(self) -> Collection[int]:
+        return self.leading_to(self.runtime.functions("cudaGetSymbolAddress"), _WRAPPER_DEPTH)
+
+    @cached_property
     def graph_builders(self) -> set[int]:
         return self.runtime.functions("cudaGraphAddKernelNode", "cudaGraphAddNode")
 

@@ -10,11 +10,15 @@ from linkcheck.formats.host_file import HostFile
 from linkcheck.model.host import Binding, Launcher
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.registrations import RegistrationWalk
+from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
 
 
 class Layout:
-    def __init__(self, file: HostFile, references: References, walk: RegistrationWalk) -> None:
-        self._file, self._references, self._walk = file, references, walk
+    def __init__(
+        self, file: HostFile, references: References, runtime: Runtime, walk: RegistrationWalk
+    ) -> None:
+        self._file, self._references = file, references
+        self._runtime, self._walk = runtime, walk
 
     def origins(self, function: int) -> Sequence[int]:
         addresses, wrappers = self._landmarks
@@ -23,6 +27,8 @@ class Layout:
             return [wrappers[index]]
         if self.is_shuffled:
             return []
+        if 0 < index < len(addresses) and self._follows_the_constructors(function, index):
+            return [wrappers[index]]
         is_ordinary = self._file.symbols.function(function).binding is Binding.STRONG
         if 0 < index < len(addresses) and is_ordinary:
             # A file's ordinary functions follow its start-up code, and precede its constructor.
@@ -33,9 +39,21 @@ class Layout:
                 return [later]
         return wrappers[max(index - 1, 0) : index + 1]
 
+    def _follows_the_constructors(self, function: int, index: int) -> bool:
+        """Whether it lies after the constructors that were set apart, in the first file's code."""
+        addresses, wrappers = self._landmarks
+        before, after = addresses[index - 1 : index + 1]
+        is_apart = before < min(self._callbacks[wrappers[index - 1]], default=0)
+        is_boundary = before in self._initializers and after not in self._initializers
+        return is_apart and is_boundary and function not in self._initializers
+
+    @cached_property
+    def _initializers(self) -> set[int]:
+        return set(self._file.initializers())
+
     @cached_property
     def is_shuffled(self) -> bool:
-        """Whether the linker ordered functions by name or by a profile, and not file by file."""
+        """Whether functions are not in the usual order, as when the linker sorts them by name."""
         # Compilers themselves set constructors and cold code apart, but never these.
         together = self._walk.launchers.union(*self._callbacks.values())
         in_order = (wrapper for at, wrapper in zip(*self._landmarks, strict=True) if at in together)
@@ -45,7 +63,17 @@ class Layout:
         # Sorted by name, every file's first callback lies next to the others'.
         firsts = [min(own) for own in self._callbacks.values() if own]
         ranks = [bisect_left(self._file.function_starts, first) for first in firsts]
-        return len(set(ranks)) > 1 and max(ranks) - min(ranks) < len(ranks)
+        if len(set(ranks)) < 2:
+            return False
+        return max(ranks) - min(ranks) < len(ranks) or self._launches_before(min(firsts))
+
+    def _launches_before(self, first_callback: int) -> bool:
+        """With -fno-toplevel-reorder a file's own functions precede its start-up code."""
+        last_constructor = max(module.constructor for module in self._walk.modules.values())
+        users = self._references.callers(self._runtime.functions(CONFIGURE_LAUNCH))
+        early = (function for function in users if last_constructor < function < first_callback)
+        found = map(self._file.symbols.function, early)
+        return any(f.binding is Binding.STRONG and f.name != "main" for f in found)
 
     @cached_property
     def _callbacks(self) -> dict[int, set[int]]:
@@ -70,7 +98,7 @@ class Layout:
         marks, static_kernels = defaultdict(set), self._static_kernels()
         for wrapper, module in self._walk.modules.items():
             launchers = (launcher.address for launcher in module.launchers.values())
-            private = (k.address for name, k in module.launchers.items() if name in static_kernels)
+            private = [k.address for name, k in module.launchers.items() if name in static_kernels]
             users = self._references.mentioners([*module.private_shadows, *private])
             for function in (*launchers, *users, *self._start_up_code(module.constructor)):
                 marks[function].add(wrapper)

@@ -20,6 +20,8 @@ _FILLING = "a kernel that fills private state"
 _MAX_DEPTH = 5
 _MAX_ONCE_DEPTH = 16  # Unoptimised, std::call_once takes ten of its own.
 
+_Work = set[int | None]  # Callees, and the launchers, shadows and tables that are named.
+
 
 class _SetUp(NamedTuple):
     """What a function leads to. The least is the best known."""
@@ -125,13 +127,23 @@ class OnceFlags:
                 sides = [flow.reachable(to, choice) for to in flow.blocks[choice].successors]
                 for taken, other in (sides, sides[::-1]):
                     if uses.is_set(start, taken, other) and not self._gives_up(flow, taken, other):
-                        # By callee, because the compiler may copy common code into both sides.
-                        work, instead = work_of(frozenset(taken)), work_of(frozenset(other))
-                        if not self._code.graph_builders.isdisjoint(work - instead):
-                            # A node's kernel may have been filled in before the test.
-                            work = work.union(self._references.mentions.targets_from(code))
-                        if self._fillers.isdisjoint(instead - work):
-                            yield from self._guarding(function, work - instead, _MAX_DEPTH)
+                        both = work_of(frozenset(taken)), work_of(frozenset(other))
+                        work = self._guarded_work(flow, code, taken, *both)
+                        yield from self._guarding(function, work, _MAX_DEPTH)
+
+    def _guarded_work(
+        self, flow: Flow, code: range, taken: Collection[int], work: _Work, instead: _Work
+    ) -> _Work:
+        """By callee and not by block, because the compiler may copy common code into both sides."""
+        if not self._fillers.isdisjoint(instead - work):
+            return set()
+        if not self._code.graph_builders.isdisjoint(work - instead):
+            # A node's kernel may have been filled in before the test.
+            work = work.union(self._references.mentions.targets_from(code))
+        # Both sides may name a shadow, and only one of them give it to an upload.
+        own_calls = (c for c in flow.calls(taken) if self._code.callee(c.target) not in instead)
+        given = {c.arguments[0] for c in own_calls if not self._code.file.is_code(c.arguments[0])}
+        return (work - instead) | (self._fillers & given)
 
     def _guarding(self, function: int, work: Iterable[int | None], limit: int) -> Iterator[Guard]:
         reached = sorted(self._set_up[callee] for callee in work if callee in self._set_up)
@@ -154,9 +166,10 @@ class OnceFlags:
             and that.isdisjoint(launches)
             and None not in that  # A pointer may lead to a launch.
             and self._fillers.isdisjoint(self._work(flow, taken))
+            and this.isdisjoint(self._code.look_ups)  # The launch may fill what it is given.
         )
 
-    def _work(self, flow: Flow, blocks: Collection[int]) -> set[int | None]:
+    def _work(self, flow: Flow, blocks: Collection[int]) -> _Work:
         """What the blocks call, and the launchers, functions and tables that they name."""
         calls: list[Call] = list(flow.calls(blocks))
         passed = (argument for call in calls for argument in call.arguments[:2])

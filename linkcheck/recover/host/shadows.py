@@ -96,11 +96,15 @@ class _Reader:
         self, machine: Machine, references: References, runtime: Runtime, shadows: Collection[int]
     ) -> None:
         self.machine, self._references, self._runtime = machine, references, runtime
-        self._shadows = shadows
+        self._shadows, self._aborts = shadows, references.imported("__stack_chk_fail")
 
     def accesses(self, trace: Trace, depth: int = 0) -> Iterator[tuple[int, HostAccess]]:
         # On AArch64, GCC keeps a section's address in a spare register, and that may be a shadow's.
         passed = slice(None if self.machine.file.machine == "x86-64" else 2)
+        # The stack protector aborts while a tail call's arguments are still in their registers.
+        trace.calls = [
+            c for c in trace.calls if self._references.callee(c.target) not in self._aborts
+        ]
         for call in trace.calls:
             arguments = call.arguments[passed]
             for shadow in {a for a in arguments if isinstance(a, int) and a in self._shadows}:

@@ -1,7 +1,7 @@
 """AArch64. Instructions that move or add addresses are executed; any other makes what it writes
 unknown."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 
 import numpy as np
@@ -284,6 +284,10 @@ def after_jumps(file: HostFile, code: range) -> Iterator[int]:
                     yield start + 4 * index
                 is_br_or_ret = word & (_BR_BLR_RET_MASK | _BLR_BIT) == _BR_BLR_RET
                 has_ended = is_br_or_ret or word & _B_MASK == _B_OR_BL
+
+
+def slices(file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
+    return {}  # The decoder does not say which registers an instruction reads.
 
 
 def last_constant(file: HostFile, site: int, argument: int) -> int | None:

@@ -4,7 +4,7 @@ It visits each instruction once, with what the first path to reach it knew. So a
 is one that the code can have there, not the only one. Calls are recorded and not entered.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -112,6 +112,10 @@ class InstructionSet(Protocol):
 
     def after_jumps(self, file: HostFile, code: range) -> Iterable[int]:
         """The instructions, other than padding, that the one before does not fall through to."""
+
+    def slices(self, file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
+        """For each instruction of a basic block: itself, and the earlier ones whose results reach
+        it in registers. Empty where that is not known."""
 
     def last_constant(self, file: HostFile, site: int, argument: int) -> int | None:
         """A guess from a few bytes, without decoding: the constant that is put in an argument's

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from iced_x86 import Decoder, FlowControl, InstructionInfoFactory, OpAccess, Register, RegisterExt
 
 from linkcheck.formats.host_file import HostFile
-from linkcheck.isa.x86_64 import LONGEST_INSTRUCTION
+from linkcheck.isa.x86_64_scan import LONGEST_INSTRUCTION
 
 _FLAGS = Register.NONE
 _RESULTS = (Register.RAX, Register.RDX)
@@ -15,7 +15,6 @@ _READS = (*_ONLY_READS, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 
 
 def slices(file: HostFile, block: Iterable[int]) -> Mapping[int, set[int]]:
-    """For each instruction: itself, and the earlier ones whose results reach it in registers."""
     found: dict[int, set[int]] = {}
     makers: dict[int, set[int]] = {}  # By register.
     effects = InstructionInfoFactory()

@@ -8,7 +8,6 @@ from functools import cache, cached_property, lru_cache
 
 from linkcheck.isa.flow import Flow
 from linkcheck.isa.machine import Machine, Trace
-from linkcheck.isa.x86_64_slices import slices
 from linkcheck.model.values import RESULT, Symbolic, Value, add
 from linkcheck.recover.host.kernel_queries import Inquiries
 from linkcheck.recover.host.references import References
@@ -81,8 +80,7 @@ class FlagCode:
         return {start for start, word in starts if word - start < _MAX_TABLE_BYTES}
 
     def slices(self, block: Collection[int]) -> Mapping[int, set[int]]:
-        """The instructions that feed each one of the block. They are known only for x86-64."""
-        return slices(self.file, block) if self.file.machine == "x86-64" else {}
+        return self._machine.isa.slices(self.file, block)
 
     def resolved(self, value: Value, trace: Trace) -> Value:
         """The address itself, if it comes from a small function that returns a variable's."""

@@ -105,10 +105,6 @@ class Symbols:
                 )
         return found
 
-    @property
-    def is_stripped(self) -> bool:
-        return not len(self._static[0])
-
     @cached_property
     def inline_variables(self) -> set[int]:
         """The address of each that is writable and may be a header's: it is weak, a function's

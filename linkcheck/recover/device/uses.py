@@ -76,7 +76,7 @@ def _direct_users(cubin: Cubin, reads: Reads | None) -> Iterator[tuple[Target, S
 
     is_slot = reads.bank == sass.SLOT_BANK
     # An indexed load reads a table of functions.
-    offsets, readers = _each_word(reads, is_slot & ~reads.is_indexed)
+    offsets, _, readers = _each_word(reads, is_slot & ~reads.is_indexed)
     for slot, functions in _grouped(offsets & ~7, readers):
         if slot in cubin.slots:
             yield cubin.slots[slot], functions
@@ -90,8 +90,7 @@ def _direct_users(cubin: Cubin, reads: Reads | None) -> Iterator[tuple[Target, S
 
 def _constant_users(cubin: Cubin, reads: Reads, chosen: Table) -> Iterator[tuple[str, list[int]]]:
     names = [placed.variable.name for placed in cubin.constants]
-    offsets, readers = _each_word(reads, chosen)
-    sizes = np.minimum(reads.size[chosen], _WORD).repeat(_words(reads, chosen))
+    offsets, sizes, readers = _each_word(reads, chosen)
     first, last = (
         np.searchsorted(cubin.constant_offsets, at, "right") - 1
         for at in (offsets, offsets + sizes - 1)
@@ -105,17 +104,12 @@ def _constant_users(cubin: Cubin, reads: Reads, chosen: Table) -> Iterator[tuple
         yield word_of(names[index]), functions
 
 
-def _words(reads: Reads, chosen: Table) -> Table:
-    return np.asarray(-(-reads.size[chosen] // _WORD))
-
-
-def _each_word(reads: Reads, chosen: Table) -> tuple[Table, Table]:
-    """The offset of every word that these reads cover, and the function that reads it."""
-    counts = _words(reads, chosen)
-    within = spans(np.zeros_like(counts), counts)
-    return reads.offset[chosen].repeat(counts) + _WORD * within, reads.function[chosen].repeat(
-        counts
-    )
+def _each_word(reads: Reads, chosen: Table) -> tuple[Table, Table, Table]:
+    """For every word that these reads cover: the offset, how many bytes, and the function."""
+    sizes = reads.size[chosen]
+    counts = -(-sizes // _WORD)
+    offsets = reads.offset[chosen].repeat(counts) + _WORD * spans(np.zeros_like(counts), counts)
+    return offsets, np.minimum(sizes, _WORD).repeat(counts), reads.function[chosen].repeat(counts)
 
 
 def _grouped(keys: Table, functions: Table) -> Iterable[tuple[int, list[int]]]:

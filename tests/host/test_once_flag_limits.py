@@ -200,6 +200,16 @@ def test_a_kept_graph_whose_kernel_is_named_before_the_test(nvcc):
     assert verdicts(inspect(build(nvcc, text, text, flags=["-O2"]))) == [f"warning[{RULE}]"]
 
 
+def with_a_filler(definition, write):
+    return f"""
+        static __device__ int g_table[4];
+        static __global__ void fill() {{ g_table[0] = 1; }}
+        static __global__ void get(int *out) {{ *out = g_table[0]; }}
+        static void fill_table() {{ fill<<<1, 1>>>(); }}
+        {definition}
+        void RUN(int *out) {{ {write}; get<<<1, 1>>>(out); }}"""
+
+
 COLLECTIONS = {
     "a queue": (
         "#include <vector>\n inline std::vector<void (*)()> queue;",
@@ -215,14 +225,7 @@ COLLECTIONS = {
 
 @pytest.mark.parametrize("form", COLLECTIONS)
 def test_a_shared_collection_of_every_file_s_filler_is_no_flag(form, nvcc):
-    definition, write = COLLECTIONS[form]
-    text = f"""
-        static __device__ int g_value;
-        static __global__ void fill() {{ g_value = 1; }}
-        static __global__ void get(int *out) {{ *out = g_value; }}
-        static void fill_table() {{ fill<<<1, 1>>>(); }}
-        {definition}
-        void RUN(int *out) {{ {write}; get<<<1, 1>>>(out); }}"""
+    text = with_a_filler(*COLLECTIONS[form])
 
     assert verdicts(inspect(build(nvcc, text, text, flags=["-O2"]))) == []
 
@@ -296,13 +299,7 @@ KEPT_AT_START_UP = {
 @pytest.mark.parametrize("form", KEPT_AT_START_UP)
 def test_what_each_file_keeps_at_start_up_must_be_its_own(form, nvcc):
     def verdicts_of(definition, write):
-        text = f"""
-            static __device__ int g_table[4];
-            static __global__ void fill() {{ g_table[0] = 1; }}
-            static __global__ void get(int *out) {{ *out = g_table[0]; }}
-            static void fill_table() {{ fill<<<1, 1>>>(); }}
-            {definition}
-            void RUN(int *out) {{ {write}; get<<<1, 1>>>(out); }}"""
+        text = with_a_filler(definition, write)
         library = build(nvcc, text, text, flags=["-Xcompiler=-O2,-fvisibility=hidden"])
         return [verdict for verdict in verdicts(inspect(library)) if RULE in verdict]
 

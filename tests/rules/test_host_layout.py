@@ -1,0 +1,119 @@
+"""Routes through host code that was linked or compiled in an unusual way."""
+
+import pytest
+
+from tests.rules.libraries import MERGE, build, inspect, linker, serious, verdicts
+from tests.rules.private_state import (
+    BLANK,
+    INITIALISED,
+    MERGED_WRITERS,
+    READ,
+    WRITE,
+    both_ways,
+    entry,
+)
+from tests.scenarios import builder
+
+
+def test_a_source_file_whose_only_function_was_folded_into_another_s(nvcc):
+    text = INITIALISED + f"KEPT inline void fetch(int *out) {{ {READ} }}" + entry("fetch(out);")
+    library = build(
+        nvcc,
+        text + f"API void set() {{ {WRITE} }}",
+        text,
+        flags=["-Xcompiler=-O2,-ffunction-sections"],
+        link_flags=[*linker("gold"), "-Xlinker=--icf=all"],
+    )
+
+    assert verdicts(inspect(library)) == ["warning[merged-helper]"]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_functions_that_the_linker_sorted_are_a_gap(level, nvcc):
+    text = BLANK + entry(WRITE + READ)
+    flags = [f"-Xcompiler={level},-ffunction-sections"]
+
+    def verdicts_with(*link_flags):
+        return both_ways(build(nvcc, text, text, flags=flags, link_flags=link_flags))
+
+    assert verdicts_with() == []
+    assert verdicts_with("-Xlinker=--sort-section=name") == ["gap[merged-helper]"]
+
+
+def test_variables_whose_registration_was_not_followed_are_a_gap(nvcc):
+    text = """
+        static __device__ int g_state;
+        void RUN(int *from) { cudaMemcpyToSymbol(g_state, from, 4); }"""
+    flags = ["-Xcompiler=-O2,-fno-inline,-fprofile-arcs"]
+
+    report = inspect(build(nvcc, text, text, flags=flags, link_flags=["-lgcov"]))
+
+    assert [gap.message for gap in report.coverage.gaps] == [
+        "the variables of a.cu, b.cu have no registration that was recovered"
+    ]
+
+
+FIXED_ADDRESSES = {
+    "a table of symbols": (
+        "inline const void *const symbols[] = {nullptr, &g_state, nullptr};",
+        "cudaMemcpyToSymbol(symbols[index], out, 4);",
+    ),
+    "a table of functions": MERGED_WRITERS["an inline table of functions"],
+    "a stored function": (
+        f"static void step() {{ {WRITE} }} inline void (*hook)();"
+        " KEPT inline void install() { hook = step; }",
+        "install(); hook();",
+    ),
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("form", FIXED_ADDRESSES)
+def test_a_program_at_fixed_addresses_is_followed_too(form, level, nvcc, tmp_path):
+    definition, write = FIXED_ADDRESSES[form]
+    text = BLANK + definition + entry(write + READ)
+    (a := tmp_path / "a.cu").write_text(text.replace("RUN", "run_a"))
+    (b := tmp_path / "b.cu").write_text(text.replace("RUN", "run_b") + "int main() {}")
+    command = [nvcc, *builder.LEAN, "-arch=sm_90", level, "-Xcompiler=-fno-pic,-no-pie"]
+    program = builder.cached([*command, a.name, b.name], "program", reads=[a, b], folder=tmp_path)
+
+    assert serious(inspect(program))[0].identity == ("g_state",)
+
+
+def test_a_function_that_the_linker_moved_is_still_its_own_file_s(nvcc):
+    header = BLANK + f"KEPT inline void fetch(int *out) {{ {READ} }}"
+    start_up = f"__attribute__((constructor)) static void start() {{ {WRITE} fetch(nullptr); }}"
+
+    library = build(nvcc, header + entry(WRITE + "fetch(out);"), header + start_up, flags=["-O2"])
+
+    assert "error[merged-helper]" in both_ways(library)
+
+
+def test_an_ordinary_function_is_placed_without_its_file_s_own_launchers(nvcc):
+    """All that is left of each file's own code is its constructor and one function."""
+    header = INITIALISED.replace("static __global__", "inline __global__")
+    flags = ["-rdc=true", "-Xcompiler=-Os,-ffunction-sections"]
+    files = header + entry(READ), header + entry(WRITE + READ)
+
+    library = build(nvcc, *files, flags=flags, link_flags=[*linker("lld"), "-Xlinker=--icf=all"])
+
+    assert both_ways(library) == ["warning[merged-launcher]"]
+
+
+def test_c_start_up_code_is_no_user_of_the_first_shadow(nvcc):
+    """It names the end of `.data`, where mold begins `.bss`."""
+    header = BLANK.replace("__device__", "__managed__")
+    files = header + entry("*out = g_state;"), header + entry(WRITE)
+
+    assert both_ways(build(nvcc, *files, link_flags=linker("mold"))) == ["warning[unwritten-copy]"]
+
+
+def test_functions_without_unwind_tables_end_where_they_never_return(nvcc):
+    kernel = "template <class T> __global__ void fill(T v) { g_state = v; }"
+    text = BLANK + kernel + entry("fill<<<1, 1>>>(1);" + READ)
+    host = "-Xcompiler=-O2,-fstack-protector-all,-fno-plt,-fno-exceptions"
+    flags = [MERGE, host + ",-fno-asynchronous-unwind-tables"]
+
+    library = build(nvcc, text, text, flags=flags, link_flags=linker("gold"))
+
+    assert both_ways(library) == ["error[merged-launcher]"]

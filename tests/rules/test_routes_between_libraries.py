@@ -1,0 +1,136 @@
+"""Which copy each library reaches, when two are loaded together."""
+
+import pytest
+
+import linkcheck
+from tests.host.hosts import Host
+from tests.rules.libraries import build, verdicts
+from tests.rules.private_state import (
+    BLANK,
+    INITIALISED,
+    MERGED_WRITERS,
+    READ,
+    WRITE,
+    entry,
+)
+
+
+@pytest.fixture
+def libraries(nvcc, tmp_path):
+    def make(*texts):
+        for name, text in zip("ab", texts, strict=True):
+            (source := tmp_path / f"{name}.cu").write_text(text.replace("RUN", f"run_{name}"))
+            yield Host("x86-64", "-O2").library(nvcc, [source], f"lib{name}.so")
+
+    return lambda *texts: verdicts(linkcheck.inspect(list(make(*texts))))
+
+
+def test_a_vtable_that_two_libraries_export(libraries):
+    definition, write = MERGED_WRITERS["a singleton"]
+    text = BLANK + definition + entry(write + READ)
+
+    assert libraries(text, text) == ["warning[interposed-helper]"]
+
+
+def test_an_exported_vtable_leads_to_the_other_library_s_device_link(nvcc):
+    text = """
+        inline __device__ int g_state;
+        static __global__ void get(int *out) { *out = g_state; }
+        struct Writer { virtual void run(int v) { cudaMemcpyToSymbol(g_state, &v, 4); } };
+        void RUN(int *out) { Writer *volatile w = new Writer; w->run(1); get<<<1, 1>>>(out); }"""
+    link_flags = ["-Xlinker=-Bsymbolic-functions"]
+    paths = [
+        build(nvcc, text.replace("RUN", name), flags=["-rdc=true"], link_flags=link_flags)
+        for name in ("first", "second")
+    ]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("upload(1);", "get_indirectly<<<1, 1>>>(out);"),
+        2 * ("upload(1); Reader *volatile r = new Reader; r->run(out);",),
+    ],
+    ids=["an untraced reader", "a virtual reader that is also inlined"],
+)
+def test_a_device_link_that_misses_the_write(first, second, nvcc):
+    header = """
+        inline __device__ int g_state;
+        static __device__ void load(int *out) { *out = g_state; }
+        inline __global__ void get(int *out) { load(out); }
+        inline __global__ void get_indirectly(int *out) { auto volatile f = load; f(out); }
+        static void upload(int v) { cudaMemcpyToSymbol(g_state, &v, 4); }
+        struct Reader { virtual void run(int *out) { get<<<1, 1>>>(out); } };"""
+    paths = [
+        build(
+            nvcc,
+            f"{header} void {name}(int *out) {{ {body} }}",
+            flags=["-rdc=true", "-O2"],
+            link_flags=["-Xlinker=-Bsymbolic-functions"],
+        )
+        for name, body in (("first", first), ("second", second))
+    ]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+def test_an_exported_launcher_leads_to_the_other_library_s_device_link(nvcc):
+    text = """
+        inline __device__ int g_state;
+        inline __global__ void put() { g_state = 1; }
+        static __global__ void get(int *out) { *out = g_state; }
+        void RUN(int *out) { put<<<1, 1>>>(); get<<<1, 1>>>(out); }"""
+    flags = ["-rdc=true", "-device-entity-has-hidden-visibility=false"]
+    link_flags = ["-l:libcudart.so.13"]  # PyPI's toolkit lacks the name that -cudart=shared uses.
+    paths = [
+        build(nvcc, text.replace("RUN", name), flags=flags, link_flags=link_flags)
+        for name in ("first", "second")
+    ]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
+
+
+def test_libraries_share_the_handle_of_an_exported_inline_kernel(nvcc):
+    header = INITIALISED + "inline __global__ void look(int *out) { *out = g_state; }"
+    flags = ["-rdc=true", "-device-entity-has-hidden-visibility=false"]
+    paths = [
+        build(nvcc, text, flags=flags, link_flags=["-Xlinker=-Bsymbolic"])
+        for name, write in (("first", ""), ("second", WRITE))
+        for text in [header + entry(f"{write} look<<<1, 1>>>(out);").replace("RUN", name)]
+    ]
+
+    assert "warning[interposed-helper]" in verdicts(linkcheck.inspect(paths))
+
+
+def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
+    header = BLANK + f"API void set_up() {{ {WRITE} }}"
+
+    assert libraries(header + entry(""), header + entry(READ)) == ["warning[unwritten-copy]"]
+
+
+def test_a_copy_that_only_another_library_writes(libraries):
+    assert libraries(BLANK + entry(WRITE), BLANK + entry(READ)) == ["warning[unwritten-copy]"]
+
+
+def test_a_managed_variable_is_a_symbol_too(nvcc, tmp_path):
+    header = BLANK.replace("__device__", "__managed__")
+    paths = []
+    for name, body in (("a", WRITE), ("b", "cudaMemcpyFromSymbol(out, g_state, 4);")):
+        (source := tmp_path / f"{name}.cu").write_text(header + entry(body).replace("RUN", name))
+        paths.append(Host("x86-64", "-O0").library(nvcc, [source], f"lib{name}.so"))
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[unwritten-copy]"]
+
+
+def test_a_copy_that_another_library_writes_and_this_one_passes_on_is_a_gap(libraries):
+    passed_on = entry("cudaGetSymbolAddress((void **)out, g_state);")
+
+    assert libraries(BLANK + entry(WRITE), BLANK + passed_on) == ["gap[unwritten-copy]"]
+
+
+def test_libraries_that_each_keep_their_own_state(libraries):
+    text = BLANK + entry(WRITE + READ)
+
+    assert libraries(text, text) == []

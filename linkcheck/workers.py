@@ -1,27 +1,27 @@
 """Runs numbered tasks in forked processes, which inherit the open files that the tasks read.
 
 Threads are slower here: they pass the interpreter's lock to and fro at every call to NumPy.
-The modules for processes are slow to import, so that waits until a run has work for them.
+A pool of `multiprocessing` takes 50 ms to load and start, and needs that lock to hand out a task.
 """
 
 import fcntl
 import gc
+import io
 import math
 import mmap
 import os
 import pickle
 import signal
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_work: Callable[[int], Any]  # In a worker. It is inherited, so it need not be picklable.
 
 
 def map_in_workers(
@@ -50,89 +50,104 @@ def in_workers(
     if (jobs := min(jobs, tasks)) < 2:
         yield map(work, order)
         return
-    import multiprocessing
-    import tempfile
-    from concurrent.futures import Future, ProcessPoolExecutor
-
-    futures: list[Future[range]] = []
     own: dict[int, Result] = {}
     is_taken = mmap.mmap(-1, tasks)  # Shared with the workers. A race only repeats a task.
 
-    def unless_taken(task: int) -> range:
-        if is_taken[task]:
-            return range(0)
-        is_taken[task] = True
-        return mailbox.put(work(task))
+    def serve() -> None:
+        while (task := is_taken.find(b"\0")) >= 0:
+            is_taken[task] = True
+            mailbox.put(task, work(task))
 
     def result(task: int) -> Result:
-        future = futures[task] if task < len(futures) else None
-        while not (future and future.done()) and (last := is_taken.rfind(b"\0")) >= task:
-            is_taken[last] = True
-            own[last] = work(last)
-        if task in own:
-            return own.pop(task)
-        if future and not future.exception():
-            return cast(Result, mailbox.get(future.result()))
-        return work(task)
+        while task not in own and not mailbox.has(task):
+            if (last := is_taken.rfind(b"\0")) >= task:
+                is_taken[last] = True
+                own[last] = work(last)
+            elif not mailbox.wait() and not mailbox.has(task):
+                return work(task)
+        return own.pop(task) if task in own else cast(Result, mailbox.get(task))
 
     with ExitStack() as stack:
-        stack.callback(_kill_workers)
+        try:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            mailbox, lifeline = _Mailbox(file.fileno(), _Pipe(stack), tasks), _Pipe(stack)
+        except OSError:
+            yield map(work, order)
+            return
         # Python warns of forking with threads, but the only other one draws the progress bar.
-        with suppress(OSError, RuntimeError), warnings.catch_warnings(action="ignore"):
-            mailbox = _Mailbox(stack.enter_context(tempfile.TemporaryFile()).fileno())
-            fork = multiprocessing.get_context("fork")
-            pool = ProcessPoolExecutor(jobs - 1, fork, _start, (unless_taken,))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            futures += [pool.submit(_run, task) for task in range(tasks)]
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):
+            for _ in range(jobs - 1):
+                stack.callback(_kill, os.fork() or _be_a_worker(serve, lifeline))
+        mailbox.bell.writer.close()  # It falls silent once the workers have ended.
         yield map(result, order)
 
 
+class _Pipe:
+    def __init__(self, stack: ExitStack) -> None:
+        reader, writer = os.pipe()
+        self.reader = stack.enter_context(io.FileIO(reader))
+        self.writer = stack.enter_context(io.FileIO(writer, "w"))
+
+
 class _Mailbox:
-    """A file that carries the results. The pool's own pipe holds 64 KiB, and a busy parent empties
-    it once in 5 ms, so one large result would hold up all the workers for seconds."""
+    """A file that carries the results. A pipe holds 64 KiB, so while the parent was busy, one large
+    result would hold up all the workers."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, bell: _Pipe, tasks: int) -> None:
+        self._descriptor, self.bell = descriptor, bell
+        shared = memoryview(mmap.mmap(-1, 2 * 8 * tasks)).cast("q")
+        self._starts, self._sizes = shared[:tasks], shared[tasks:]
 
-    def put(self, result: object) -> range:
+    def put(self, task: int, result: object) -> None:
         data = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-        fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
-        try:
+        with self._locked():
             start = os.fstat(self._descriptor).st_size
             os.ftruncate(self._descriptor, start + len(data))
+        if os.pwrite(self._descriptor, data, start) < len(data):
+            raise OSError("no room for a result")
+        with self._locked():
+            self._starts[task], self._sizes[task] = start, len(data)
+        self.bell.writer.write(b"!")
+
+    def has(self, task: int) -> bool:
+        return bool(self._sizes[task])
+
+    def wait(self) -> bool:
+        """For another result. False if no worker is left."""
+        return bool(self.bell.reader.read(io.DEFAULT_BUFFER_SIZE))
+
+    def get(self, task: int) -> Any:
+        with self._locked():
+            start, size = self._starts[task], self._sizes[task]
+        return pickle.loads(os.pread(self._descriptor, size, start))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
+        try:
+            yield
         finally:
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
-        if os.pwrite(self._descriptor, data, start) < len(data):
-            raise OSError("no room for a result")  # The parent then does the task itself.
-        return range(start, start + len(data))
-
-    def get(self, place: range) -> Any:
-        return pickle.loads(os.pread(self._descriptor, len(place), place.start))
 
 
-def _kill_workers() -> None:
-    """Those of a pool that started only in part, which would keep the interpreter from ending."""
-    from multiprocessing import active_children
+def _be_a_worker(serve: Callable[[], None], lifeline: _Pipe) -> NoReturn:
+    """It ends at any failure. The parent then does that task itself, and so meets a bug too."""
 
-    for worker in active_children():
-        worker.kill()
-
-
-def _start(work: Callable[[int], Any]) -> None:
-    global _work
-    _work = work
-    gc.disable()  # It would touch, and so copy, all of the parent's memory.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    from multiprocessing import parent_process
-
-    if parent := parent_process():
-        parent.join()
+    def end_with_parent() -> None:
+        lifeline.reader.read()
         os._exit(1)
 
+    try:
+        gc.disable()  # It would touch, and so copy, all of the parent's memory.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        lifeline.writer.close()
+        threading.Thread(target=end_with_parent).start()
+        serve()
+    finally:
+        os._exit(0)
 
-def _run(task: int) -> Any:
-    return _work(task)
+
+def _kill(worker: int) -> None:
+    with suppress(ProcessLookupError, ChildProcessError):  # Where SIGCHLD is ignored, it is gone.
+        os.kill(worker, signal.SIGKILL)
+        os.waitpid(worker, 0)

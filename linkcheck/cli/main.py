@@ -74,7 +74,7 @@ def _has_current_folder() -> bool:
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread on each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(150_000)  # Nearly every object lives to the end, so collecting gains little.
+    gc.set_threshold(700_000)  # Nearly every object lives to the end, so collecting gains little.
     # glibc gives freed memory back to the system, to be faulted in again for the next array, unless
     # it has seen a larger block freed. This one is never touched.
     bytes(8 << 20)

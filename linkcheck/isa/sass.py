@@ -11,11 +11,12 @@ The form says which of the sources a, b and c is not a register. That one takes 
 """
 
 import struct
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from linkcheck.formats.tables import Table
+from linkcheck.formats.tables import Table, among, table
 
 OLDEST_SM, NEWEST_SM = 70, 121
 SIZE = 16
@@ -283,6 +284,13 @@ class Instruction:
 def decode(code: bytes | memoryview, sm: int) -> list[Instruction]:
     words = struct.iter_unpack("<QQ", code[: len(code) // SIZE * SIZE])
     return [Instruction(low | high << 64, sm) for low, high in words]
+
+
+def find(code: memoryview, sm: int, opcodes: Iterable[int]) -> Iterator[tuple[int, Instruction]]:
+    """Decodes only those instructions, and gives the index of each."""
+    every = np.frombuffer(code, "<u2", len(code) // SIZE * 8)[::8] & OPCODE.mask
+    for at in among(every, table(opcodes)).nonzero()[0].tolist():
+        yield at, Instruction(int.from_bytes(code[at * SIZE : (at + 1) * SIZE], "little"), sm)
 
 
 def without_barrier_reset(kernel: list[Instruction]) -> list[Instruction]:

@@ -32,6 +32,7 @@ _A, _B, _C = 0xF0, 0xCC, 0xAA
 _ORS = {_A | _B: "ab", _A | _C: "ac", _B | _C: "bc", _A | _B | _C: "abc"}
 _ORS |= {_A | _B & _C: "a", _B | _A & _C: "b", _C | _A & _B: "c"}
 _ANDS = frozenset([_A & _B, _A & _C, _B & _C, _A & _B & _C])
+_JUMPS = (sass.BRA, sass.CALL_REL)
 _LOADS = frozenset([sass.LD, sass.LDG, sass.LDS, sass.LDL])
 
 
@@ -59,9 +60,21 @@ def indexed_constants(cubin: Cubin, functions: Iterable[int]) -> Accesses:
     return found
 
 
+def _up_to_last_load(code: memoryview, sm: int) -> list[Instruction]:
+    """With the loops that lead back there. A kernel often reads its table first, and is long."""
+    loads = sass.constant_loads(code, sm, with_window=True)
+    if (loads.bank == sass.PARAMETER_BANK).any():  # An address may be taken anywhere after that.
+        return sass.decode(code, sm)
+    indexed = loads.instruction[loads.is_indexed & (loads.bank == sass.VARIABLE_BANK)]
+    last = int(indexed.max(initial=0))
+    for at, jump in sass.find(code, sm, _JUMPS):
+        last = max(last, at) if jump.branch_target(at) <= last else last
+    return sass.decode(code[: (last + 1) * sass.SIZE], sm)
+
+
 class _OffsetPass:
     def __init__(self, cubin: Cubin, function: int) -> None:
-        self._code = sass.decode(cubin.elf.data(function), cubin.sm)
+        self._code = _up_to_last_load(memoryview(cubin.elf.data(function)), cubin.sm)
         self._literals = cubin.literals(function)
         self._window = Constant(sass.PARAMETER_BANK, sass.constant_window(cubin.sm))
         self._starts = frozenset(cubin.constant_offsets)
@@ -87,7 +100,7 @@ class _OffsetPass:
         opcode = instruction.opcode
         if opcode in (sass.EXIT, sass.RET):
             return not instruction.is_unconditional
-        if opcode not in (sass.BRA, sass.CALL_REL):
+        if opcode not in _JUMPS:
             self._execute(instruction)
             return True
         target, carried = instruction.branch_target(at), self._known

@@ -4,10 +4,11 @@ import re
 import struct
 import sys
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -16,6 +17,7 @@ from linkcheck.formats import elf_tables as elf
 from linkcheck.formats.kernel_attributes import KernelAttributes
 from linkcheck.formats.ptx import RELEASE
 from linkcheck.formats.region import MalformedError, Region
+from linkcheck.formats.roster import ByKernel, Fact, Roster
 from linkcheck.formats.tables import Table, among
 from linkcheck.model.device import Architecture, Space, Toolkit, Variable
 
@@ -28,6 +30,9 @@ _HEADER = struct.Struct("<16sHHI8xQqI2xHH2xHH")
 _SECTION_HEADER_BYTES = 64
 _SHT_CUDA_SHARED = 0x7000000A
 RESERVED_SHARED_BYTES = 1024  # Counted in a linked kernel's shared section from sm_90.
+# A small kernel has room for the arguments of a printf and of an assert. Under -G it copies its
+# parameters around even if it uses none.
+SMALL_BYTES, _SMALL_IN_DEBUG = 1536, 8192
 _STT_CUDA_OBJECT = 13  # In relocatable cubins.
 _ZEROS = re.compile(rb"\0*+")
 _STO_MANAGED, _STO_ENTRY = 0x04, 0x10
@@ -39,7 +44,6 @@ _SPACES = {
 
 # A function is known by the index of its section, and a variable by its name.
 Target = int | str
-Fact = TypeVar("Fact")
 
 
 class _Header(NamedTuple):
@@ -103,8 +107,8 @@ def _slice(data: memoryview, offset: int, size: int) -> memoryview:
 
 
 class Cubin:
-    def __init__(self, data: bytes | memoryview, sm: int, likely: Sequence[str] = ()) -> None:
-        """`likely` is a guess at the names of its `kernels`, which saves time if it is right."""
+    def __init__(self, data: bytes | memoryview, sm: int, likely: Roster | None = None) -> None:
+        """`likely` is a guess at its `roster`, which saves time if it is right."""
         self.data = memoryview(data)
         self.sm, self._likely = sm, likely
         self._read = partial(_slice, self.data)  # A method would tie the buffer into a cycle.
@@ -131,6 +135,21 @@ class Cubin:
     @cached_property
     def kernels(self) -> dict[str, int]:
         """Each kernel's section."""
+        return dict(zip(self.roster.names, self.kernel_sections.tolist(), strict=True))
+
+    @cached_property
+    def roster(self) -> Roster:
+        offsets, likely = self._symbols["name"][self._kernel_symbols], self._likely
+        is_right = likely and self._names.are(offsets, likely.names)
+        return likely if likely and is_right else Roster(self._names.interned(offsets))
+
+    @cached_property
+    def kernel_sections(self) -> Table:
+        """In the order of the roster."""
+        return self._defined_in[self._kernel_symbols]
+
+    @cached_property
+    def _kernel_symbols(self) -> Table:
         return self._functions(self._symbols["other"] & _STO_ENTRY != 0)
 
     @cached_property
@@ -146,14 +165,14 @@ class Cubin:
     def _linkable(self, wanted: Table) -> dict[str, int]:
         if not self.is_relocatable:
             return {}
-        return self._functions(wanted & (self._symbols["other"] & _STO_ENTRY == 0))
-
-    def _functions(self, wanted: Table) -> dict[str, int]:
-        is_function = self._symbols["info"] & elf.TYPE_MASK == elf.STT_FUNC
-        chosen = wanted & is_function & (self._defined_in != 0)
-        offsets, names = self._symbols["name"][chosen], self._likely
-        names = names if self._names.are(offsets, names) else self._names.interned(offsets)
+        chosen = self._functions(wanted & (self._symbols["other"] & _STO_ENTRY == 0))
+        names = self._names.interned(self._symbols["name"][chosen])
         return dict(zip(names, self._defined_in[chosen].tolist(), strict=True))
+
+    def _functions(self, wanted: Table) -> Table:
+        """The indices of their symbols."""
+        is_function = self._symbols["info"] & elf.TYPE_MASK == elf.STT_FUNC
+        return np.flatnonzero(wanted & is_function & (self._defined_in != 0))
 
     def section_named(self, name: str) -> int:
         """The index of a section that belongs to no function and is not loaded, or 0."""
@@ -178,12 +197,8 @@ class Cubin:
     def attributes(self) -> KernelAttributes:
         return KernelAttributes(self.elf, self._defined_in)
 
-    def by_kernel(self, by_section: Mapping[int, Fact]) -> dict[str, Fact]:
-        kernels = self.kernels.items() if by_section else ()
-        return {kernel: by_section[at] for kernel, at in kernels if at in by_section}
-
-    def parameter_bytes(self, kernel: int) -> int:
-        return sum(self.attributes.parameters.get(kernel, ()))
+    def by_kernel(self, by_section: Table, nothing: Fact) -> ByKernel[Fact]:
+        return ByKernel(self.roster, by_section[self.kernel_sections].tolist(), nothing)
 
     def externs(self, function: int) -> frozenset[str]:
         """What the function calls outside the cubin, such as the driver's `vprintf`."""
@@ -195,14 +210,17 @@ class Cubin:
             self._externs[symbols] = frozenset(map(self._names.__getitem__, offsets))
         return self._externs[symbols]
 
-    def small_functions(self, limit: int) -> Mapping[bytes, list[int]]:
-        """Those of up to `limit` bytes, by their code. Thousands may have the same."""
-        offsets, sizes = self.elf.sections["offset"], self.elf.sections["size"]
-        small = (self.is_code & (sizes <= limit)).nonzero()[0]
-        places = zip(small.tolist(), offsets[small].tolist(), sizes[small].tolist(), strict=True)
-        found, data = defaultdict(list), self.data
-        for at, offset, size in places:
-            found[data[offset : offset + size].tobytes()].append(at)
+    @cached_property
+    def small_kernels(self) -> Mapping[bytes, list[tuple[str, int]]]:
+        """Each with its section, by their code. Thousands may have the same."""
+        sections, limit = self.elf.sections, _SMALL_IN_DEBUG if self.is_debug else SMALL_BYTES
+        is_small = (self.is_code & (sections["size"] <= limit))[self.kernel_sections]
+        small = self.kernel_sections[is_small]
+        starts = sections["offset"][small]
+        kernels = zip(compress(self.roster.names, is_small.tolist()), small.tolist(), strict=True)
+        ends, found, data = starts + sections["size"][small], defaultdict(list), self.data
+        for kernel, start, end in zip(kernels, starts.tolist(), ends.tolist(), strict=True):
+            found[data[start:end].tobytes()].append(kernel)
         return found
 
     def references(self, section: int, function: int) -> list[int]:
@@ -231,19 +249,16 @@ class Cubin:
         if sizes.min(initial=0) < 0 or sizes.sum(dtype=np.float64) > len(self.data):
             raise MalformedError("sections of the cubin overlap or lie outside it")
 
-    @property
-    def static_shared_memory(self) -> Counter[str]:
-        return Counter(self.by_kernel(self.shared_bytes))
-
     @cached_property
-    def shared_bytes(self) -> dict[int, int]:
+    def shared_bytes(self) -> Table:
         """By function, up to where its dynamic shared memory starts, less what is reserved."""
         sections = self.elf.sections
         reserved = RESERVED_SHARED_BYTES if self.sm >= 90 and not self.is_relocatable else 0
         is_shared = (sections["type"] == elf.SHT_NOBITS) | (sections["type"] == _SHT_CUDA_SHARED)
-        shared = (is_shared & (sections["size"] > reserved)).nonzero()[0]
-        sizes = sections["size"][shared] - reserved
-        return dict(zip(sections["info"][shared].tolist(), sizes.tolist(), strict=True))
+        is_shared &= (sections["size"] > reserved) & (sections["info"] < len(sections))
+        found = np.zeros(len(sections), np.int64)
+        found[sections["info"][is_shared]] = sections["size"][is_shared] - reserved
+        return found
 
     @cached_property
     def variables(self) -> dict[int, Placed]:

@@ -6,7 +6,6 @@ with NumPy is much faster than walking the attributes, and no value that nvcc wr
 
 from collections import defaultdict
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from linkcheck.formats.elf_tables import SectionTable
 from linkcheck.formats.tables import Table, spans
 
 _SHT_CUDA_INFO = 0x70000000
-_SIZED_FORMAT, _SIZE_SHIFT = 0x04, 16
+_SIZE_SHIFT = 16
 # The headers of these EIATTR_ attributes.
 _MAX_THREADS = 0x000C0504  # x, y and z.
 _REGCOUNT = 0x00082F04  # The function's symbol, and the count.
@@ -25,79 +24,82 @@ _ODD_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 class KernelAttributes:
-    """Each answer is by the index of the kernel's section."""
+    """Each answer is by the index of the kernel's section, and is 0 or empty where none is said."""
 
     def __init__(self, elf: SectionTable, symbol_sections: Table) -> None:
-        self._symbol_sections = symbol_sections
-        offsets = elf.sections["offset"]
-        tables = (elf.sections["type"] == _SHT_CUDA_INFO).nonzero()[0]
-        tables = tables[offsets[tables].argsort()]
-        starts = offsets[tables]
+        self._symbol_sections, self._sections = symbol_sections, len(elf.sections)
+        is_table = elf.sections["type"] == _SHT_CUDA_INFO
+        tables = (is_table & (elf.sections["info"] < self._sections)).nonzero()[0]
+        tables = tables[elf.sections["offset"][tables].argsort()]
+        starts = elf.sections["offset"][tables]
         ends = starts + elf.sections["size"][tables]
         first, last = (int(starts[0]), int(ends.max())) if len(tables) else (0, 0)
         data = elf.read(first, last - first)
         self._words = np.frombuffer(data, "<u4", len(data) // 4)
-
-        # For each attribute: where it is, its header, and the section that it describes.
-        places = (self._words.astype(np.uint8) == _SIZED_FORMAT).nonzero()[0]
-        low, high = (places.searchsorted((edge - first) // 4) for edge in (starts, ends))
-        counts = np.maximum(np.minimum(high, np.append(low[1:], len(places))) - low, 0)
-        self._places = places[spans(low, counts)]  # Other sections may lie between the tables.
-        self._headers = self._words[self._places]
-        self._described = elf.sections["info"][tables].repeat(counts)
+        # For each table: the section that it describes, and its first word and end.
+        self._described = elf.sections["info"][tables]
+        self._starts = (starts - first) // 4
+        self._ends = (np.minimum(ends, np.append(starts[1:], last)) - first) // 4
 
     @property
-    def launch_bounds(self) -> dict[int, int]:
+    def launch_bounds(self) -> Table:
         """Threads in a block."""
-        kernels, at = self._find(_MAX_THREADS)
+        at, counts = self._find(self._words == _MAX_THREADS)
+        found = np.zeros(self._sections, np.int64)
         threads = self._value(at, 0) * self._value(at, 1) * self._value(at, 2)
-        return dict(zip(kernels.tolist(), threads.tolist(), strict=True))
+        found[self._described.repeat(counts)] = threads
+        return found
 
     @property
-    def registers(self) -> dict[int, int]:
+    def registers(self) -> Table:
         """For each thread."""
-        _, at = self._find(_REGCOUNT)
+        at, _ = self._find(self._words == _REGCOUNT)
         at = at[self._value(at, 0) < len(self._symbol_sections)]
-        kernels = self._symbol_sections[self._value(at, 0)]
-        return dict(zip(kernels.tolist(), self._value(at, 1).tolist(), strict=True))
+        found = np.zeros(self._sections, np.int64)
+        found[self._symbol_sections[self._value(at, 0)]] = self._value(at, 1)
+        return found
 
     @cached_property
-    def parameters(self) -> dict[int, tuple[int, ...]]:
-        """The size of each, in order."""
-        return self._sizes(_KPARAM_INFO, shift=18) | self._sizes(_KPARAM_INFO_V2, shift=0)
+    def parameters(self) -> Table:
+        """A tuple with the size of each, in order."""
+        found = np.empty(self._sections, object)
+        found.fill(())
+        for header, shift in (_KPARAM_INFO, 18), (_KPARAM_INFO_V2, 0):
+            if (is_header := self._words == header).any():
+                at, counts = self._find(is_header)
+                found[self._described[counts > 0]] = self._sizes(at, counts[counts > 0], shift)
+        return found
 
     @cached_property
     def externs(self) -> dict[int, tuple[int, ...]]:
         """The symbols of what it calls outside the cubin, such as the driver's `vprintf`."""
-        chosen = (self._headers.astype(np.uint16) == _EXTERNS).nonzero()[0]
-        starts = self._places[chosen] + 1
-        ends = starts + (self._headers[chosen] >> _SIZE_SHIFT) // 4
+        at, counts = self._find(self._words.astype(np.uint16) == _EXTERNS)
+        starts, ends = at + 1, at + 1 + (self._words[at] >> _SIZE_SHIFT) // 4
         found: dict[int, tuple[int, ...]] = defaultdict(tuple)
-        kernels, words = self._described[chosen].tolist(), self._words.data
+        kernels, words = self._described.repeat(counts).tolist(), self._words.data
         for kernel, start, end in zip(kernels, starts.tolist(), ends.tolist(), strict=True):
             found[kernel] += tuple(words[start:end])
         return found
 
-    def _sizes(self, header: int, shift: int) -> dict[int, tuple[int, ...]]:
-        kernels, at = self._find(header)
-        if not len(kernels):
-            return {}
+    def _sizes(self, at: Table, counts: Table, shift: int) -> Table:
         ordinals, sizes = self._value(at, 1) & 0xFFFF, self._value(at, 2) >> shift & 0xFFFF
-        starts = [0, *((kernels[1:] != kernels[:-1]).nonzero()[0] + 1).tolist()]
+        starts = counts.cumsum() - counts
         # A template's instantiations have few distinct lists, so each is built once, by its hash.
         mixed = (ordinals << 16 | sizes) * _ODD_MULTIPLIER
         hashes = np.add.reduceat((mixed ^ mixed >> 29) * _ODD_MULTIPLIER, starts).tolist()
-        places = dict(zip(hashes, pairwise([*starts, len(kernels)]), strict=True))
-        lists = {
-            key: tuple(sizes[start:end][ordinals[start:end].argsort()].tolist())
-            for key, (start, end) in places.items()
-        }
-        return dict(zip(kernels[starts].tolist(), map(lists.__getitem__, hashes), strict=True))
+        lists = {}
+        for key, sample in dict(zip(hashes, range(len(hashes)), strict=True)).items():
+            own = slice(starts[sample], starts[sample] + counts[sample])
+            lists[key] = tuple(sizes[own][ordinals[own].argsort()].tolist())
+        return np.fromiter(map(lists.__getitem__, hashes), object, len(hashes))
 
-    def _find(self, header: int) -> tuple[Table, Table]:
-        """For each attribute of one kind, the section that it describes and where it is."""
-        chosen = (self._headers == header).nonzero()[0]
-        return self._described[chosen], self._places[chosen]
+    def _find(self, is_header: Table) -> tuple[Table, Table]:
+        """Where the attributes of one kind are, and how many of them each table has."""
+        at = is_header.nonzero()[0]
+        first = at.searchsorted(self._starts)
+        counts = np.maximum(at.searchsorted(self._ends) - first, 0)
+        # Other sections may lie between the tables.
+        return at if counts.sum() == len(at) else at[spans(first, counts)], counts
 
     def _value(self, places: Table, word: int) -> Table:
-        return np.asarray(self._words.take(places + 1 + word, mode="clip"), np.int64)
+        return np.asarray(self._words.take(places + (1 + word), mode="clip"), np.int64)

@@ -103,7 +103,7 @@ def read_objects(path: str, members: Sequence[Member], images: ImageReader, spoo
     if not nothing_links:
         taken = [unit for member, unit in units.items() if member not in clashes]
         with timed("linking", path):
-            link = linker.Link(taken, machine, spool)
+            link = linker.Link(taken, machine, spool, images.jobs)
         with timed("reading", path):
             binary = read_linked(path, Elf(link.output), images, link.object_at)
         gaps += [*(Gap(path, problem) for problem in link.problems), *binary.gaps]

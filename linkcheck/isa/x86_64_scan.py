@@ -143,10 +143,11 @@ def _absolute_fields(code: Table, size: int) -> Iterator[tuple[Table, Table]]:
     at = np.flatnonzero(is_wide & ((second == _MOV_IMM32_MODRM) | (second == _ARITHMETIC_IMM32)))
     yield at, _after_operand(code, at + 2)
     # An element of a table, with the table's address as the displacement.
-    is_absolute = (code[:-1] & 0xC0 == _MODE_DISP32 << 6) | _has_no_base(code[:-1], code[1:])
     is_move = is_wide & ((second == _MOV_LOAD) | (second == _LEA))
     for is_opcode, length in (is_move, 2), (first == _INDIRECT, 1):
-        at = np.flatnonzero(is_opcode & is_absolute[length : size + length])
+        at = np.flatnonzero(is_opcode)
+        modrm, sib = code[at + length], code[at + length + 1]
+        at = at[(modrm >> 6 == _MODE_DISP32) | _has_no_base(modrm, sib)]
         yield at, _after_operand(code, at + length) - 4
 
 

@@ -10,6 +10,7 @@ import pytest
 from linkcheck.formats import fatbin
 from linkcheck.formats.cubin import Cubin
 from linkcheck.formats.line_table import first_line
+from linkcheck.formats.roster import Roster
 from linkcheck.isa import sass
 from linkcheck.model.places import Location
 from tests import needs
@@ -77,7 +78,7 @@ def test_static_shared_memory(extracted):
 
     wanted = {kernel: int(size) - reserved for kernel, size in usage if int(size) > reserved}
     assert wanted
-    assert cubin.static_shared_memory == wanted
+    assert cubin.by_kernel(cubin.shared_bytes, 0) == wanted
 
 
 def test_a_guess_at_the_kernels_changes_nothing(extracted):
@@ -86,7 +87,7 @@ def test_a_guess_at_the_kernels_changes_nothing(extracted):
     guesses = [[first, second], [second, first], [first[:-1], second], [first + "x", second], []]
 
     for guess in guesses:
-        assert Cubin(cubin.data, cubin.sm, guess + rest).kernels == cubin.kernels
+        assert Cubin(cubin.data, cubin.sm, Roster(guess + rest)).kernels == cubin.kernels
 
 
 def test_constant_loads(extracted, listings):

@@ -7,6 +7,7 @@ import pytest
 
 from linkcheck import ExitCode, checks, pipeline
 from linkcheck.inputs import parallel, reader, sources
+from linkcheck.inputs.linker import link, unit
 from linkcheck.inputs.unpack import zip
 from linkcheck.policy.settings import Settings
 from tests.host.hosts import Host
@@ -47,6 +48,16 @@ def test_jobs_change_nothing(pack, files, unpickled, tmp_path):
 
     assert several == one and len(one.findings) > len(SCENARIOS) and one.unreadable
     assert len(unpickled) == len(files) - 2
+
+
+def test_objects_link_alike_in_workers_and_without_copying(objects, monkeypatch):
+    paths = list(map(str, objects))
+    one = pipeline.run(paths, Settings(), symbol="*")
+    monkeypatch.setattr(link, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(unit, "_WORTH_BORROWING", 0)
+
+    assert pipeline.run(paths, Settings(), jobs=3, symbol="*") == one
+    assert one.findings
 
 
 def test_functions_that_a_worker_found_by_decoding_are_kept(nvcc, unpickled, tmp_path):

@@ -6,7 +6,7 @@ decided until the real link.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import compress, filterfalse
+from itertools import accumulate, compress, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +19,11 @@ from linkcheck.inputs.linker import output
 from linkcheck.inputs.linker.areas import Area
 from linkcheck.inputs.linker.machines import MACHINES, STUB_BYTES, Origin, Relocation, Target
 from linkcheck.inputs.linker.output import BASE, PAGE
+from linkcheck.inputs.linker.patchwork import Patchwork
 from linkcheck.inputs.linker.unit import Unit
+from linkcheck.model.grouping import group_by
 from linkcheck.model.wording import some
+from linkcheck.workers import in_workers
 
 MAX_HOST_BYTES = (1 << 31) - BASE  # What a 32-bit displacement reaches.
 _MAX_SLOTS = 1 << 23
@@ -37,15 +40,28 @@ class _Patches(NamedTuple):
     addends: Table
 
 
+class _Placed(NamedTuple):
+    symbols: Table  # Those that survive, as the output has them.
+    functions: Table  # Where each starts.
+    patches: _Patches
+
+
+def _batches(units: Sequence[Unit]) -> list[list[Unit]]:
+    ends = dict(zip(units, accumulate(unit.region.size for unit in units), strict=True))
+    return list(group_by(units, lambda unit: ends[unit] // _BATCH_BYTES).values())
+
+
 class Link:
-    def __init__(self, units: Sequence[Unit], machine: str, spool: Spool) -> None:
+    def __init__(self, units: Sequence[Unit], machine: str, spool: Spool, jobs: int = 1) -> None:
         self.problems: list[str] = []
         self._machine, self._spool = MACHINES[machine], spool
         self._sizes = dict.fromkeys(Area, 0)
         self._units, self._wrapper_ends, groups = units, [], set[str]()
+        self._borrowed: list[tuple[Area, int, Region]] = []
         for unit in units:
             with about(unit.name):
                 unit.place(groups, self._sizes)
+                self._borrowed += unit.borrowed()
             self._wrapper_ends.append(self._sizes[Area.WRAPPERS])
         self._imports = self._undefined()
         self._starts = self._lay_out()
@@ -54,21 +70,18 @@ class Link:
         )
         self._addresses = self._resolve()
         self._slots: dict[int, int] = {}  # In the offset table, by the address that each holds.
-        self._functions: list[Table] = []
         self._unknown: set[int] = set()
-        symbols, patches, waiting = [], [], 0
-        for unit in self._units:
-            with about(unit.name):
-                own, unapplied = self._place(unit)
-            symbols.append((own, unit.names))
-            patches.append(unapplied)
-            if (waiting := waiting + unit.region.size) > _BATCH_BYTES or unit is units[-1]:
-                self._apply(_Patches(*map(np.concatenate, zip(*patches, strict=True))))
-                patches, waiting = [], 0
+        symbols, functions, batches = list[Table](), list[Table](), _batches(units)
+        with in_workers(lambda n: list(map(self._place, batches[n])), len(batches), jobs) as placed:
+            for batch in placed:
+                symbols += (each.symbols for each in batch)
+                functions += (each.functions for each in batch)
+                columns = zip(*(each.patches for each in batch), strict=True)
+                self._apply(_Patches(*map(np.concatenate, columns)))
         if self._unknown:
             kinds = some(map(str, sorted(self._unknown)))
             self.problems.append(f"relocations of type {kinds} were not applied to its host code")
-        self.output = self._finish(symbols)
+        self.output = self._finish(symbols, functions)
 
     def object_at(self, wrapper: int) -> str:
         index = bisect_right(self._wrapper_ends, wrapper - int(self._starts[Area.WRAPPERS]))
@@ -119,11 +132,15 @@ class Link:
         addresses = self._sections(unit)[unit.homes] + unit.symbols["value"]
         return np.where(unit.areas[unit.homes] == Area.NONE.value, 0, addresses)
 
-    def _place(self, unit: Unit) -> tuple[Table, _Patches]:
-        """Returns the symbols that survive, as the output has them, and the relocations."""
+    def _place(self, unit: Unit) -> _Placed:
+        """It changes only the file, so that a worker can do it."""
+        with about(unit.name):
+            for area, offset, data in unit.contents():
+                self._write(int(self._starts[area]) + offset, [memoryview(data)])
+            return self._placed(unit)
+
+    def _placed(self, unit: Unit) -> _Placed:
         sections, own = self._sections(unit), self._own_addresses(unit)
-        for area, offset, data in unit.contents():
-            self._write(int(self._starts[area]) + offset, [memoryview(data)])
         bound = own.copy()
         bound[unit.globals] = list(map(self._addresses.__getitem__, unit.global_names))
 
@@ -138,15 +155,16 @@ class Link:
         kinds, areas = unit.symbols["info"] & 0xF, unit.areas[unit.homes]
         is_code = areas == Area.TEXT.value
         is_start = is_unwinding & is_code[table["symbol"]]
-        self._functions.append((own[table["symbol"]] + table["addend"])[is_start])
-        self._functions.append(own[(kinds == elf.STT_FUNC) & is_code])
+        functions = [
+            (own[table["symbol"]] + table["addend"])[is_start],
+            own[(kinds == elf.STT_FUNC) & is_code],
+        ]
 
-        symbols = unit.symbols.copy()
-        symbols["value"], symbols["section"] = own, areas
-        is_named = (
-            ((kinds == elf.STT_FUNC) | (kinds == elf.STT_OBJECT)) & (own != 0) & (own == bound)
-        )
-        return symbols[is_named | (kinds == elf.STT_FILE)], patches
+        is_named = (kinds == elf.STT_FUNC) | (kinds == elf.STT_OBJECT)
+        is_kept = is_named & (own != 0) & (own == bound) | (kinds == elf.STT_FILE)
+        symbols = unit.symbols.compress(is_kept)
+        symbols["value"], symbols["section"] = own[is_kept], areas[is_kept]
+        return _Placed(symbols, np.concatenate(functions), patches)
 
     def _apply(self, patches: _Patches) -> None:
         for kind in distinct(patches.types).tolist():
@@ -194,7 +212,7 @@ class Link:
     def _write(self, address: int, chunks: Iterable[bytes | memoryview]) -> None:
         self._spool.write(self._image.part(address - BASE, 0), chunks)
 
-    def _finish(self, symbols: list[tuple[Table, elf.Strings]]) -> Region:
+    def _finish(self, symbols: Sequence[Table], functions: Sequence[Table]) -> Region:
         stubs, got, got_plt = map(int, self._starts[[Area.PLT, Area.GOT, Area.GOT_PLT]])
         bindings, code = [], []
         for index in range(len(self._imports)):
@@ -208,11 +226,14 @@ class Link:
         self._write(stubs, [b"".join(code)])
         self._write(got, [np.array([*self._slots], "<i8").tobytes()])
         self._sizes[Area.GOT] = 8 * len(self._slots)
-        listing = output.function_index(self._functions, int(self._starts[Area.EH_FRAME_HDR]))
+        listing = output.function_index(functions, int(self._starts[Area.EH_FRAME_HDR]))
         if len(listing) > self._sizes[Area.EH_FRAME_HDR]:
             raise MalformedError("its unwinding data is corrupt")
         self._write(int(self._starts[Area.EH_FRAME_HDR]), [listing])
         self._sizes[Area.EH_FRAME_HDR] = len(listing)
         areas = {area: (int(self._starts[area]), self._sizes[area]) for area in list(Area)[1:]}
-        tables = output.Tables(self._imports, np.array(bindings, elf.RELA), symbols)
-        return output.finish(self._spool, self._image, self._machine.number, areas, tables)
+        named = list(zip(symbols, (unit.names for unit in self._units), strict=True))
+        tables = output.Tables(self._imports, np.array(bindings, elf.RELA), named)
+        file = output.finish(self._spool, self._image, self._machine.number, areas, tables)
+        starts = (file.start + self._starts - BASE).tolist()
+        return Patchwork.of(file, {starts[area] + at: data for area, at, data in self._borrowed})

@@ -94,4 +94,5 @@ def _symbols(parts: Sequence[tuple[Table, elf.Strings]]) -> tuple[Table, bytes]:
         texts.append(bytes(names))
         start += len(texts[-1])
     every = np.concatenate([np.zeros(1, elf.SYMBOL), *(table for table, _ in parts)])
-    return every[np.argsort(every["info"] >> 4 != elf.STB_LOCAL, kind="stable")], b"".join(texts)
+    locals_first = np.argsort(every["info"] >> 4 != elf.STB_LOCAL, kind="stable")
+    return every.take(locals_first), b"".join(texts)

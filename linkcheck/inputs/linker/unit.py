@@ -1,10 +1,12 @@
 """One object's part in a link.
 
 C++ gives each inline function a section, a group and a table of relocations, so a large archive has
-a million of them. They are read and placed by the object, and not one by one.
+a million of them. They are read and placed by the object, and not one by one. For
+records, `take` and `compress` are ten times as fast as an index.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -19,6 +21,7 @@ _GRP_COMDAT, _SHF_GROUP = 1, 0x200
 _STT_SECTION = 3
 _MAX_ALIGNMENT = 4096
 _READ_AHEAD_BYTES = 1 << 14
+_WORTH_BORROWING = 1 << 14
 _IS_STORED = np.array([area not in (Area.NONE, Area.EH_FRAME, Area.BSS) for area in Area])
 
 
@@ -60,7 +63,7 @@ class Unit:
         self.is_defined = self.areas[self.homes[self.globals]] != Area.NONE.value
 
     def _repeated_groups(self, groups: set[str]) -> Iterator[int]:
-        headers = self.elf.sections[self.elf.sections["type"] == _SHT_GROUP]
+        headers = self.elf.sections.compress(self.elf.sections["type"] == _SHT_GROUP)
         if (headers["size"] < 4).any() or (headers["info"] >= len(self.symbols)).any():
             raise MalformedError("a group of sections is corrupt")
         known = dict(zip(self.globals.tolist(), self.global_names, strict=True))
@@ -69,7 +72,7 @@ class Unit:
             if (key := known.get(signature) or self._local_name(signature)) in groups:
                 repeated.append(index)
             groups.add(key)
-        for data in self._read(headers[repeated]):
+        for data in self._read(headers.take(repeated)):
             if data[0] & _GRP_COMDAT:
                 yield from data[4 : len(data) // 4 * 4].cast("I")
 
@@ -79,25 +82,44 @@ class Unit:
         return self.elf.name(int(self.homes[symbol])) if is_section else self.names[name]
 
     def contents(self) -> Iterator[tuple[Area, int, bytes | bytearray]]:
-        """Its bytes in long runs, each with an area and the offset there."""
+        """The bytes that are copied, in long runs, each with an area and the offset there."""
         sections = self.elf.sections
-        is_stored = _IS_STORED[self.areas] & (sections["size"] > 0)
-        is_large = sections["size"] > CHUNK_BYTES  # Such as a fatbin, which is never held whole.
+        is_stored = _IS_STORED[self.areas] & (sections["size"] > 0) & ~self._is_borrowed
+        is_large = sections["size"] > CHUNK_BYTES  # Never held whole.
         runs: dict[Area, tuple[int, bytearray]] = {}
         small = np.flatnonzero(is_stored & ~is_large)
         places = self.areas[small].tolist(), self.offsets[small].tolist()
-        for area, offset, data in zip(*places, self._read(sections[small]), strict=True):
+        for area, offset, data in zip(*places, self._read(sections.take(small)), strict=True):
             start, run = runs.get(area) or runs.setdefault(area, (offset, bytearray()))
-            if offset - start > CHUNK_BYTES:
+            if offset - start > CHUNK_BYTES or offset - start - len(run) > _WORTH_BORROWING:
                 yield area, start, run
                 start, run = runs[area] = offset, bytearray()
             run += bytes(offset - start - len(run))
             run += data
         yield from ((area, start, run) for area, (start, run) in runs.items())
         for index in np.flatnonzero(is_stored & is_large).tolist():
-            section = self.region.part(int(sections["offset"][index]), int(sections["size"][index]))
+            section = self.region.part(*self.elf.extent(index))
             for number, chunk in enumerate(section.chunks()):
                 yield self.areas[index], int(self.offsets[index]) + number * CHUNK_BYTES, chunk
+
+    def borrowed(self) -> Iterator[tuple[Area, int, Region]]:
+        """The sections that are read in place and not copied, each with its area and offset."""
+        for index in self._is_borrowed.nonzero()[0].tolist():
+            section = self.region.part(*self.elf.extent(index))
+            yield self.areas[index], int(self.offsets[index]), section
+
+    @cached_property
+    def _is_borrowed(self) -> Table:
+        sections = self.elf.sections
+        is_constant = sections["size"] > _WORTH_BORROWING
+        is_constant[sections["info"][self._is_list]] = False
+        return np.asarray(_IS_STORED[self.areas] & is_constant | (self.areas == Area.FATBIN.value))
+
+    @cached_property
+    def _is_list(self) -> Table:
+        """Of relocations."""
+        sections = self.elf.sections
+        return np.asarray((sections["type"] == elf.SHT_RELA) & (sections["info"] < len(sections)))
 
     def _read(self, headers: Table) -> Iterator[memoryview]:
         """The bytes of each section. Neighbours in the file come from one read."""
@@ -114,9 +136,8 @@ class Unit:
     def relocations(self) -> tuple[Table, Table]:
         """Those of the host sections that are kept, and the section that each applies to."""
         sections = self.elf.sections
-        lists = sections[(sections["type"] == elf.SHT_RELA) & (sections["info"] < len(sections))]
-        areas = self.areas[lists["info"]]
-        lists = lists[(areas > Area.NONE.value) & (areas < Area.BSS.value)]
+        areas = self.areas[sections["info"] * self._is_list]
+        lists = sections.compress((areas > Area.NONE.value) & (areas < Area.BSS.value))
         counts = lists["size"] // elf.RELA.itemsize
         if (counts < 0).any():
             raise MalformedError("a table of relocations is corrupt")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from linkcheck.formats.cubin import Cubin, Target
 from linkcheck.formats.line_table import first_line
 from linkcheck.formats.region import as_malformed
+from linkcheck.formats.roster import ByKernel
 from linkcheck.isa import sass
 from linkcheck.model.device import Access, Architecture, Fingerprint, Image, Space, Variable
 from linkcheck.model.places import Location
@@ -23,7 +24,7 @@ class CubinIndex(NamedTuple):
     """What is kept of a cubin, whose buffer is about to be reused."""
 
     uses: Uses
-    kernels: Mapping[str, int]  # Each one's section.
+    kernels: ByKernel[int]  # Each one's section.
     escapes: frozenset[Target]  # Functions that other modules can call, and pointers.
     has_lines: bool
 
@@ -34,7 +35,7 @@ def read(
     """Overwrites parts of the cubin's code, so its buffer must be dropped afterwards."""
     sm = cubin.sm
     variables = {placed.variable.name: placed.variable for placed in cubin.variables.values()}
-    has_code = bool(cubin.kernels or cubin.weak_functions)
+    has_code = bool(cubin.roster.names or cubin.weak_functions)
     index, problem, digested = None, None, {}
     if has_code and sm > sass.NEWEST_SM:
         problem = f"machine code is decoded from sm_{sass.OLDEST_SM} to sm_{sass.NEWEST_SM} only"
@@ -44,19 +45,20 @@ def read(
         # Older code is not decoded, so its uses are known only if there is nothing to use.
         if sm >= sass.OLDEST_SM or not (has_code and variables):
             escapes = frozenset[Target]([*cubin.visible_functions.values(), *cubin.pointers])
-            index = CubinIndex(uses, cubin.kernels if variables else {}, escapes, cubin.has_lines)
-        if compared := repeated.among(cubin.kernels) | cubin.weak_functions:
+            sections = ByKernel(cubin.roster, cubin.kernel_sections.tolist(), 0)
+            index = CubinIndex(uses, sections, escapes, cubin.has_lines)
+        if compared := repeated.among(cubin) | cubin.weak_functions:
             digested = digests(cubin, reads, uses, compared)
     image = Image(
         architecture=architecture,
         toolkit=cubin.toolkit,
-        kernels=frozenset(cubin.kernels),
+        kernels=cubin.roster.members,
         variables=variables,
         problem=problem,
-        static_shared_memory=cubin.static_shared_memory,
-        parameters=cubin.by_kernel(cubin.attributes.parameters),
-        launch_bounds=cubin.by_kernel(cubin.attributes.launch_bounds),
-        registers=cubin.by_kernel(cubin.attributes.registers),
+        static_shared_memory=cubin.by_kernel(cubin.shared_bytes, 0),
+        parameters=cubin.by_kernel(cubin.attributes.parameters, ()),
+        launch_bounds=cubin.by_kernel(cubin.attributes.launch_bounds, 0),
+        registers=cubin.by_kernel(cubin.attributes.registers, 0),
         empty_kernels=empty_kernels(cubin) if sm <= sass.NEWEST_SM else {},
         failing_kernels=failing_kernels(cubin) if sass.OLDEST_SM <= sm <= sass.NEWEST_SM else {},
         weak_functions=frozenset(cubin.weak_functions),
@@ -83,8 +85,8 @@ class CubinCode:
             leading = self._uses.leading_to(variable)
             if variable == self._only_constant or self._only_constant in leading:
                 leading |= self._uses.leading_to(SOME_CONSTANT)
-            kernels = self._kernels.items() if leading else ()
-            self._users[variable] = frozenset([name for name, at in kernels if at in leading])
+            kernels = self._kernels.where(leading.__contains__) if leading else ()
+            self._users[variable] = frozenset(kernels)
         return self._users[variable]
 
     def possible_users(self, variable: str) -> frozenset[str]:

@@ -42,10 +42,14 @@ class Repeated:
             self._flags[hash(kernel) % _HASHES] = 1
         self._flags[_HASHES] = 1
 
-    def among(self, kernels: dict[str, int]) -> dict[str, int]:
-        if not (flags := self._flags)[_HASHES]:
-            return kernels
-        return {kernel: at for kernel, at in kernels.items() if flags[hash(kernel) % _HASHES]}
+    def among(self, cubin: Cubin) -> dict[str, int]:
+        """Each with its section."""
+        if not self._flags[_HASHES]:
+            return cubin.kernels
+        names, flags = cubin.roster.names, np.frombuffer(self._flags, bool)
+        rows = flags[np.fromiter(map(hash, names), np.int64) % _HASHES].nonzero()[0]
+        sections = cubin.kernel_sections[rows].tolist()
+        return dict(zip(map(names.__getitem__, rows.tolist()), sections, strict=True))
 
 
 def digests(

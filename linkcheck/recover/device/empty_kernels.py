@@ -5,8 +5,7 @@ from functools import lru_cache
 from linkcheck.formats.cubin import Cubin
 from linkcheck.isa import sass
 
-# Code is padded, and under -G a kernel copies its parameters around even if it uses none.
-_MAX_BYTES, _MAX_DEBUG_BYTES = 256, 8192
+_MAX_BYTES = 256  # Code is padded.
 _MAX_BYTES_ON_SM_87 = 512  # Its kernels have a longer prologue.
 _MAX_BYTES_BEFORE_SM_70 = 64  # Too few for a store and its address.
 _PROLOGUE = 8  # Instructions.
@@ -16,15 +15,19 @@ _NO_EFFECT_IN_DEBUG = _NO_EFFECT | {sass.STL, sass.LDL, sass.LD, sass.MEMBAR, sa
 
 def empty_kernels(cubin: Cubin) -> dict[str, int]:
     """Each with the bytes of its parameters."""
-    if cubin.sm < sass.OLDEST_SM:
-        limit = _MAX_BYTES_BEFORE_SM_70
-    elif cubin.is_debug:
-        limit = _MAX_DEBUG_BYTES
-    else:
-        limit = _MAX_BYTES_ON_SM_87 if cubin.sm == 87 else _MAX_BYTES
-    small, sm, is_debug = cubin.small_functions(limit), cubin.sm, cubin.is_debug
-    empty = (at for code, same in small.items() if _only_returns(code, sm, is_debug) for at in same)
-    return cubin.by_kernel({at: cubin.parameter_bytes(at) for at in empty})
+    sm, is_debug, parameters = cubin.sm, cubin.is_debug, cubin.attributes.parameters
+    return {
+        kernel: sum(parameters[section])
+        for code, same in cubin.small_kernels.items()
+        if _is_short(code, sm, is_debug) and _only_returns(code, sm, is_debug)
+        for kernel, section in same
+    }
+
+
+def _is_short(code: bytes, sm: int, is_debug: bool) -> bool:
+    if sm < sass.OLDEST_SM:
+        return len(code) <= _MAX_BYTES_BEFORE_SM_70
+    return is_debug or len(code) <= (_MAX_BYTES_ON_SM_87 if sm == 87 else _MAX_BYTES)
 
 
 @lru_cache(maxsize=1024)  # A library has the same few empty bodies thousands of times.

@@ -3,11 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from linkcheck.formats.cubin import Cubin
+from linkcheck.formats.cubin import SMALL_BYTES, Cubin
 from linkcheck.isa import sass
 from linkcheck.model.device import Stub
 
-_MAX_BYTES = 1536  # Room for the arguments of a printf and of an assert.
 _TRAP_LOW, _CALL_LOW = sass.TRAP & 0xFF, sass.CALL_ABS & 0xFF
 _CONTROL = frozenset([sass.BRA, sass.EXIT, sass.TRAP, sass.CALL_ABS, sass.LEPC])
 _NO_WORK = (
@@ -23,19 +22,19 @@ class _Outline(NamedTuple):
 
 def failing_kernels(cubin: Cubin) -> dict[str, Stub]:
     """Only those that have parameters."""
-    stubs = {}
-    for code, sections in cubin.small_functions(_MAX_BYTES).items():
+    stubs, parameters = {}, cubin.attributes.parameters
+    for code, same in cubin.small_kernels.items():
         low_bytes = code[:: sass.SIZE]  # Of the opcodes. They rule out most kernels undecoded.
-        if _TRAP_LOW not in low_bytes and _CALL_LOW not in low_bytes:
+        may_fail = len(code) <= SMALL_BYTES and (_TRAP_LOW in low_bytes or _CALL_LOW in low_bytes)
+        if not (may_fail and (outline := _outline(code, cubin.sm))):
             continue
-        for section in filter(cubin.parameter_bytes, sections):
+        for kernel, section in same:
             named = cubin.relocations.get(section)
             if named and any(isinstance(target, int) for target in named.values()):
                 continue  # It calls the cubin's own code.
-            outline = _outline(code, cubin.sm)
-            if outline and (stub := _stub(outline, cubin.externs(section))):
-                stubs[section] = stub
-    return cubin.by_kernel(stubs)
+            if any(parameters[section]) and (stub := _stub(outline, cubin.externs(section))):
+                stubs[kernel] = stub
+    return stubs
 
 
 @lru_cache(maxsize=64)

@@ -11,6 +11,7 @@ from linkcheck.formats import ptx
 from linkcheck.formats.cubin import Cubin
 from linkcheck.formats.fatbin import MAX_IMAGE_BYTES, Compression, Entry, Inflater, Kind
 from linkcheck.formats.region import MalformedError, as_malformed
+from linkcheck.formats.roster import Roster
 from linkcheck.model.device import Image
 from linkcheck.progress import Progress
 from linkcheck.recover.device import cubin_code
@@ -39,7 +40,7 @@ class _Scan(NamedTuple):
 class ImageReader:
     def __init__(self, jobs: int = 1, progress: Progress | None = None) -> None:
         """With more than one job it forks."""
-        self._jobs = jobs
+        self.jobs = jobs
         self._progress = progress or Progress()
         self._reopened: dict[Entry, Any] = {}
         self._inflater = Inflater()  # Its buffer holds the one that was reopened.
@@ -71,7 +72,7 @@ class ImageReader:
             found = dict(zip(map(id, entries), scans, strict=True))
             return [tuple(self._with_code(e, found[id(e)]) for e in fatbin) for fatbin in fatbins]
 
-        with in_workers(scan, len(batches), self._jobs) as results:
+        with in_workers(scan, len(batches), self.jobs) as results:
             yield wait_for_images
 
     def _reopen(self, entry: Entry) -> Any:
@@ -110,7 +111,7 @@ def _cost(entries: Sequence[Entry]) -> int:
 class _Scanner:
     def __init__(self, repeated: Repeated) -> None:
         self._inflater, self._repeated = Inflater(), repeated
-        self._kernels: list[str] = []  # Of the last cubin. The next is mostly of the same module.
+        self._roster = Roster()  # Of the last cubin. The next is mostly of the same module.
 
     def scan(self, entry: Entry) -> _Scan:
         architecture = entry.architecture
@@ -125,8 +126,8 @@ class _Scanner:
                     return _Scan(*ptx.read(self._inflater.inflate(entry), architecture))
                 if entry.kind != Kind.CUBIN:
                     raise MalformedError("neither a cubin nor PTX")
-                cubin = Cubin(self._inflater.inflate(entry), architecture.sm, self._kernels)
-                self._kernels = list(cubin.kernels)
+                cubin = Cubin(self._inflater.inflate(entry), architecture.sm, self._roster)
+                self._roster = cubin.roster
                 return _Scan(*cubin_code.read(cubin, architecture, self._repeated))
         except MalformedError as error:
             return _Scan(Image(architecture, problem=str(error)))

@@ -48,7 +48,7 @@ def _fingerprint(cubin: Cubin, function: int) -> Fingerprint:
     entries = sorted(set(calls.values()))
     offsets = {number for at in addressing for number in _numbers(code[at], literals)}
     offsets |= {0, *starts, *((at + 1) * sass.SIZE for at in calls)}  # And return addresses.
-    shared = cubin.shared_bytes.get(function, 0)
+    shared = int(cubin.shared_bytes[function])
     offsets |= {shared, shared + RESERVED_SHARED_BYTES} if shared else set()
     work = Counter(filter(None, (_work(instruction, is_indexing) for instruction in kept)))
     words_read = {word for instruction in kept for word in _constant_words(cubin, instruction)}

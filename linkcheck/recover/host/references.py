@@ -33,7 +33,7 @@ class Edges:
     """Instructions in address order, and the address that each refers to."""
 
     def __init__(self, sites: Table, targets: Table) -> None:
-        order = np.argsort(sites, kind="stable")
+        order = np.argsort(sites, kind="stable") if (sites[1:] < sites[:-1]).any() else slice(None)
         self.sites, self.targets = sites[order], targets[order]
 
     def to(self, targets: Collection[int]) -> "Edges":
@@ -45,6 +45,8 @@ class Edges:
         return Edges(self.sites[hits], self.targets[hits])
 
     def joined(self, other: "Edges") -> "Edges":
+        if not len(other.sites):
+            return self
         return Edges(np.append(self.sites, other.sites), np.append(self.targets, other.targets))
 
     def into(self, addresses: range) -> Table:
@@ -79,6 +81,7 @@ class References:
     def __init__(self, machine: Machine) -> None:
         self._file = file = machine.file
         self._starts: Table = np.asarray(file.function_starts)
+        self._zero_and_starts: Table = np.append(0, self._starts)
         self._stubs = file.sections_named(".plt", ".plt.sec", ".plt.got")
         found = {kind: ([_NOTHING], [_NOTHING]) for kind in Reference}
         origins = table(file.far_origins)
@@ -174,13 +177,13 @@ class References:
                 next(iter(self.imported(str(target.key))), None) if target.kind == IMPORT else None
             )
         if target is not None and any(int(target) in section for section in self._stubs):
-            return int(self._through_stubs(table([target]))[0])
+            index = self._exits.sites.searchsorted(target)
+            return int(self._exits.targets[index]) if index < len(self._exits.sites) else 0
         return target
 
     def functions(self, sites: Table) -> Table:
         """The start of the function that holds each site, or 0."""
-        starts: Table = np.append(self._starts, 0)
-        return starts[np.searchsorted(self._starts, sites, "right") - 1]
+        return self._zero_and_starts[self._starts.searchsorted(sites, "right")]
 
     def callers(self, targets: Collection[int]) -> set[int]:
         """The functions that call one of `targets`."""

@@ -174,6 +174,11 @@ class Cubin:
         is_function = self._symbols["info"] & elf.TYPE_MASK == elf.STT_FUNC
         return np.flatnonzero(wanted & is_function & (self._defined_in != 0))
 
+    def subroutines(self, function: int) -> list[int]:
+        """Where the device functions start that were compiled into this one's section."""
+        starts = self._symbols["value"][self._functions(self._defined_in == function)]
+        return sorted(set(starts.tolist()) - {0})
+
     def section_named(self, name: str) -> int:
         """The index of a section that belongs to no function and is not loaded, or 0."""
         return self._unloaded.get(name, 0)

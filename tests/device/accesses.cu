@@ -55,7 +55,10 @@ __global__ void writes_table_and_reads_other(int i) { table[other[i]] = other[th
 __global__ void writes_sums() { atomicAdd(sums + threadIdx.x, 1.0f); }
 __global__ void writes_wide(int4 value) { wide[threadIdx.x] = value; }
 __global__ void leaks_table(int** out) { *out = table + table[0]; }
-__global__ void reads_pointer_and_leaks_pointee() { pointer[1] = 1; }
+__global__ void reads_pointer_and_writes_pointee() { pointer[1] = 1; }
+__global__ void reads_pointer_and_reads_pointee(int* out) { *out = pointer[1]; }
+__global__ void reads_pointer_and_leaks_pointee(int** out) { *out = pointer; }
+__global__ void reads_pointee(int* out) { *out = pointee[1]; }
 __global__ void writes_pointer_and_leaks_pointee(int* to) { pointer = to; }
 __global__ void reads_second(int* out) { *out = second[3]; }
 __global__ void reads_first__by_index(int* out) { *out = first[threadIdx.x]; }

@@ -66,6 +66,30 @@ def test_a_guarded_store_is_not_credited_to_its_register_s_last_address(nvcc, tm
         assert code.access("compare", "calls") is Access.WRITE
 
 
+def test_a_call_through_a_pointer_does_what_its_possible_callees_do(nvcc, kind, tmp_path):
+    (source := tmp_path / "indirect.cu").write_text("""
+        __device__ int always, sometimes, never, returned;
+        static __device__ __noinline__ void store(int value) { always = value; }
+        static __device__ int* one(int value) { store(never); sometimes = value; return nullptr; }
+        static __device__ int* two(int value) { store(value); return &returned; }
+        extern "C" __global__ void call(int* out, int i) {
+          int* (*volatile callee)(int) = i ? one : two;
+          callee(i);
+          *out = always + sometimes + never + returned;
+        }""")
+    command = [nvcc, "-fatbin", *BUILDS[kind], *accesses.TARGETS, source.name]
+    path = builder.cached(command, "indirect.fatbin", reads=[source], folder=tmp_path)
+
+    with accesses.entries(path) as entries:
+        for architecture, image in ((a, accesses.image(entries[a])) for a in ARCHITECTURES):
+            assert {name: image.code.access("call", name) for name in image.variables} == {
+                "always": Access.WRITE,
+                "sometimes": Access.UNTRACED,
+                "never": Access.READ,
+                "returned": Access.UNTRACED,
+            }, architecture
+
+
 def test_variables(image):
     variables = by_plain_name(image)
     described = {name: (v.size, v.space, v.starts_zero) for name, v in variables.items()}

@@ -154,10 +154,7 @@ class CubinCode:
                 functions = reached.intersection(self._uses.naming(SOME_CONSTANT))
                 found = indexed_constants(cubin, [f for f in functions if isinstance(f, int)])
             else:
-                found = trace_pointers(cubin, section)
-                for holder in cubin.pointers.keys() & reached:
-                    pointed_at = (to for to in cubin.pointers[holder] if isinstance(to, str))
-                    found.record(pointed_at, Access.UNTRACED)
+                found = trace_pointers(cubin, section, reached)
             self._accesses[kernel, constants] = found
         return self._accesses[kernel, constants]
 

@@ -28,8 +28,8 @@ class PtxCode:
         reopen: Callable[[], bytes],
     ) -> None:
         self._definitions, self._kernels = definitions, kernels
-        self._functions = {d.name: d for d in definitions if d.name not in variables}
-        self._callable = self._functions.keys() - kernels
+        self._by_name = {definition.name: definition for definition in definitions}
+        self._callable = self._by_name.keys() - kernels - variables.keys()
         self._variables, self._reopen = variables, reopen
         self._named_by: dict[str, set[str]] = {}
         self._leads_to: dict[str, frozenset[str]] = {}
@@ -48,17 +48,15 @@ class PtxCode:
         if self._variables[variable].space is Space.CONSTANT:
             return Access.READ
         if kernel not in self._accesses:
-            self._accesses[kernel] = trace_pointers(kernel, self._text, self._variables.keys())
-        access = self._accesses[kernel].get(variable, Access.UNTRACED)
-        is_pointed_at = self._named_by[variable] & self._variables.keys()
-        return max(access, Access.UNTRACED) if is_pointed_at else access
+            self._accesses[kernel] = trace_pointers(kernel, self._text, self._variables)
+        return self._accesses[kernel].get(variable, Access.UNTRACED)
 
     def holders(self, variable: str) -> frozenset[str]:
         return self._leading_to(variable).intersection(self._variables) - {variable}
 
     def is_exposed(self, variable: str) -> bool:
         return any(
-            name in self._variables or self._functions[name].is_visible
+            name in self._variables or self._by_name[name].is_visible
             for name in self._leading_to(variable) - {variable}
         )
 
@@ -78,16 +76,16 @@ class PtxCode:
         return Fingerprint(sum(map(digest, texts.values())))
 
     def location(self, function: str) -> Location | None:
-        text, definition = self._reopen(), self._functions[function]
+        text, definition = self._reopen(), self._by_name[function]
         loc = _LOC.search(text, definition.start, definition.end)
         file = loc and re.search(rb'\.file\s+%b\s+"(?P<path>[^"\n]*)"' % loc["file"], text)
         if not (loc and file):
             return None
         return Location(posixpath.normpath(decode(file["path"])), int(loc["line"]) or None)
 
-    def _text(self, function: str) -> str | None:
-        """From its parameters on."""
-        if definition := self._functions.get(function):
+    def _text(self, name: str) -> str | None:
+        """A function's from its parameters on, or a variable's initial value."""
+        if definition := self._by_name.get(name):
             text = self._reopen()[definition.start : definition.end].partition(b"\0")[0]
             return decode(_AFTER_THE_CODE.split(text, maxsplit=1)[0])
         return None

@@ -5,14 +5,15 @@ variable, and the taint is followed along branches and into calls until a load o
 Indices hardly ever mix with an upper half, so taint does not spread to other pointers.
 """
 
+from collections.abc import Collection, Mapping
 from heapq import heappop, heappush
 
-from linkcheck.formats.cubin import Cubin
+from linkcheck.formats.cubin import Cubin, Target
 from linkcheck.formats.region import MalformedError
 from linkcheck.isa import sass
 from linkcheck.isa.sass import Constant, Immediate, Instruction, Operand
 from linkcheck.model.device import Access
-from linkcheck.recover.device.uses import Accesses
+from linkcheck.recover.device.uses import POINTER_BYTES, Accesses
 
 MAX_STEPS = 2_000_000
 _MAX_CALL_DEPTH = 32
@@ -28,15 +29,29 @@ _CHANGE_GUARDS = {*sass.SET_PREDICATES, sass.LOP3, sass.CALL_ABS, sass.CALL_REL}
 _ARGUMENTS = range(4, 16)  # The registers in which the ABI passes arguments and results.
 
 
-def trace_pointers(cubin: Cubin, kernel: int) -> Accesses:
-    """What the kernel in that section does with each variable that it was seen to access."""
-    tracer = _Tracer(cubin)
+def trace_pointers(cubin: Cubin, kernel: int, reached: Collection[Target]) -> Accesses:
+    """What the kernel in that section does with each variable that it was seen to access.
+    `reached` has all that it refers to, directly or not."""
+    holders = {h: pointees for h, pointees in cubin.pointers.items() if h in reached}
+    small = {p.variable.name for p in cubin.variables.values() if p.variable.size == POINTER_BYTES}
+    tracer = _Tracer(cubin, {h: _variables(to) for h, to in holders.items() if h in small})
+    found = tracer.found
     try:
         tracer.run(kernel, 0, {}, depth=0)
+        if tracer.calls_a_pointer:
+            functions = (target for target in reached if isinstance(target, int))
+            starts = [(f, at // sass.SIZE) for f in functions for at in (0, *cubin.subroutines(f))]
+            found.record_one_of(tracer.run_the_rest(starts))
     except MalformedError:
         # The stores that were found stand, but nothing is known to be only read.
-        return Accesses({name: how for name, how in tracer.found.items() if how is Access.WRITE})
-    return tracer.found
+        return Accesses({name: how for name, how in found.items() if how is Access.WRITE})
+    for holder, pointees in holders.items():
+        found.record_held(holder, _variables(pointees), is_followed=holder in small)
+    return found
+
+
+def _variables(targets: Collection[Target]) -> _Taint:
+    return frozenset(target for target in targets if isinstance(target, str))
 
 
 class _Overlay:
@@ -69,12 +84,23 @@ class _Overlay:
 
 
 class _Tracer:
-    def __init__(self, cubin: Cubin) -> None:
-        self.found = Accesses()
-        self._cubin = cubin
+    def __init__(self, cubin: Cubin, pointees: Mapping[str, _Taint]) -> None:
+        self.found, self.calls_a_pointer = Accesses(), False
+        self._cubin, self._pointees = cubin, pointees
         self._code: dict[int, list[Instruction]] = {}
-        self._calls: dict[object, _State] = {}
+        self._calls: dict[tuple[int, int, object], _State] = {}
         self._steps = 0
+
+    def run_the_rest(self, functions: Collection[tuple[int, int]]) -> list[Accesses]:
+        """What each function does that only a pointer can lead to."""
+        found, called = {}, {key[:2] for key in self._calls}
+        for function in set(functions) - called:
+            self.found, self._calls = Accesses(), {}
+            returned = self.run(*function, {}, depth=1)
+            self.found.record(self._taint(returned, _ARGUMENTS.start, 1), Access.UNTRACED)
+            found[function] = self.found
+            called |= {key[:2] for key in self._calls} - {function}
+        return [accesses for function, accesses in found.items() if function not in called]
 
     def run(self, section: int, entry: int, arguments: _State, depth: int) -> _State:
         """What is tainted when the function returns."""
@@ -144,15 +170,15 @@ class _Tracer:
 
     def _call(self, callee: object, state: _State, call: Instruction, depth: int) -> _State:
         """A call that keeps to the ABI, so the saved registers come back as they were."""
-        passed = {r: taint for r, taint in state.items() if r in _ARGUMENTS}
+        passed = _arguments(state)
         if isinstance(callee, int):
             results = self.run(callee, 0, passed, depth + 1)
         else:
             self.found.record(frozenset().union(*passed.values()), Access.UNTRACED)
+            self.calls_a_pointer |= call.form != sass.B_IMMEDIATE
             results = {}
         after = {r: taint for r, taint in _registers(state).items() if r not in passed}
-        after |= {r: taint for r, taint in results.items() if r in _ARGUMENTS}
-        return self._return(state, after, call)
+        return self._return(state, after | _arguments(results), call)
 
     @staticmethod
     def _return(before: _State, registers: _State, call: Instruction) -> _State:
@@ -192,10 +218,18 @@ class _Tracer:
                 sources = [self._taint(state, operand, word) for operand in instruction.summands]
                 results = {word: _CLEAN.union(*sources)}
         elif opcode >= sass.LDG_256 and state:
-            self._access_memory(state, instruction)
+            results = self._load_pointer(self._access_memory(state, instruction), instruction)
         return results
 
-    def _access_memory(self, state: _State, instruction: Instruction) -> None:
+    def _load_pointer(self, holders: _Taint, load: Instruction) -> dict[int, _Taint]:
+        pointees = _CLEAN.union(*(self._pointees.get(holder, _CLEAN) for holder in holders))
+        if load.width == 2 and load.opcode in (sass.LD, sass.LDG):
+            return {1: pointees}
+        self.found.record(pointees, Access.UNTRACED)
+        return {}
+
+    def _access_memory(self, state: _State, instruction: Instruction) -> _Taint:
+        """Gives the variables that it may access."""
         opcode = instruction.opcode
         is_store = opcode in _STORES
         if is_store or opcode == sass.STS:
@@ -211,12 +245,13 @@ class _Tracer:
         elif opcode in (sass.LD, sass.LDG, sass.LDG_256, sass.LDGSTS):
             access = Access.READ
         elif opcode in (sass.LDS, sass.STS, sass.CCTL) or not instruction.bits & _RA_AND_RB:
-            return
+            return _CLEAN
         else:  # Bulk and tensor copies take their addresses in uniform registers.
             access = Access.UNTRACED
             pairs = [sass.UNIFORM + instruction.field(field) for field in (sass.URA, sass.URB)]
-        for pair in pairs:
-            self.found.record(self._taint(state, pair, 1), access)
+        accessed = _CLEAN.union(*(self._taint(state, pair, 1) for pair in pairs))
+        self.found.record(accessed, access)
+        return accessed
 
     def _taint(self, state: _State, operand: Operand, word: int) -> _Taint:
         if isinstance(operand, Constant):
@@ -255,6 +290,10 @@ def _merge(into: _State, state: _State) -> bool:
 
 def _registers(state: _State) -> _State:
     return {key: taint for key, taint in state.items() if key < sass.SPILL // 2}
+
+
+def _arguments(state: _State) -> _State:
+    return {register: taint for register, taint in state.items() if register in _ARGUMENTS}
 
 
 def _block_starts(code: list[Instruction], start: int) -> list[int]:

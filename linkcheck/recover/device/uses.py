@@ -15,7 +15,7 @@ from linkcheck.recover.device.constant_scan import Reads
 
 # Stands in for a `__constant__` variable that is read by index or address, and so is not named.
 SOME_CONSTANT = ""
-_WORD = 4
+POINTER_BYTES, _WORD = 8, 4
 
 
 def word_of(constant: str) -> str:
@@ -30,6 +30,17 @@ class Accesses(dict[str, Access]):
     def record(self, variables: Iterable[str], access: Access) -> None:
         for name in variables:
             self[name] = max(access, self.get(name, Access.NONE))
+
+    def record_one_of(self, alternatives: Sequence["Accesses"]) -> None:
+        """For a call through a pointer, whose store is sure only if each possible callee has it."""
+        for name in set[str]().union(*alternatives):
+            every = [accesses.get(name, Access.NONE) for accesses in alternatives]
+            self.record([name], max(min(every), min(max(every), Access.UNTRACED)))
+
+    def record_held(self, holder: str, pointees: Iterable[str], *, is_followed: bool) -> None:
+        """For the variables to which another's initial value points."""
+        if not (is_followed and self.get(holder) is Access.READ):
+            self.record(pointees, Access.UNTRACED)
 
 
 class Uses:

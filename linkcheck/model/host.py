@@ -195,6 +195,9 @@ class CallGraph(Protocol):
     def launch_helpers(self) -> frozenset[int]:
         """The functions that launch or configure a kernel that their caller gives them."""
 
+    def launcher_sources(self) -> Sequence[int]:
+        """In order, the functions and words of data that only give a kernel to other code."""
+
     def origins(self, function: int) -> Sequence[int]:
         """The wrapper of the module whose source file has the function, or of the two between
         which the linker placed it, in order. Empty if its place says nothing."""

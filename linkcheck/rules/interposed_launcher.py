@@ -1,5 +1,6 @@
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -43,6 +44,10 @@ def check(context: Context) -> Iterator[Finding | Gap]:
             unread.add(library)
         return library.host.calls.launch_helpers() if library.host.calls else frozenset()
 
+    @cache
+    def launcher_sources(library: Library) -> Sequence[int]:
+        return library.host.calls.launcher_sources() if library.host.calls else ()
+
     clashes: dict[str, _Clash] = defaultdict(_Clash)
     sharers: dict[str, set[Library]] = defaultdict(set)
     for pair in pairs(every):
@@ -52,6 +57,7 @@ def check(context: Context) -> Iterator[Finding | Gap]:
         if not pair.has_two_runtimes:
             yield from _taken_over_without_code(pair)
             continue
+        yield from _handed_over(pair, launcher_sources)
         may_meet = not pair.is_kept_apart
         for symbol in pair.common_symbols():
             for victim in both:
@@ -75,6 +81,35 @@ def check(context: Context) -> Iterator[Finding | Gap]:
         groups[tuple(library for library in every if library in sharers[symbol])].add(clash)
     yield from (_finding(group, clash) for group, clash in groups.items())
     yield from (no_call_graph(library.binary, RULE.name) for library in every if library in unread)
+
+
+def _handed_over(pair: Pair, sources: Callable[[Library], Sequence[int]]) -> Iterator[Finding]:
+    """An exported table or getter gives one library a launcher that only the other one knows."""
+    common = [] if pair.is_kept_apart else pair.common_symbols()
+    for victim in (pair.second,) if pair.is_dependency else (pair.second, pair.first):
+        exports, calls = victim.host.symbols.exports, victim.host.calls
+        replaced = {exports[s].address: s for s in common if exports[s].is_preemptible}
+        if not (replaced and calls):
+            continue
+        every, given = sources(victim), {}
+        for start, symbol in replaced.items():
+            first, last = (bisect_left(every, start + at) for at in (0, exports[symbol].size))
+            given |= dict.fromkeys(every[first:last], symbol)
+        used = {given[at] for at, users in calls.users(given).items() if users - replaced.keys()}
+        if used:
+            other = pair.first if victim is pair.second else pair.second
+            yield Finding(
+                rule=RULE.name,
+                severity=Severity.WARNING,
+                message="the library's launches may be lost, with no CUDA error: it can get a"
+                f" kernel's address from {other.name}, which has another CUDA runtime",
+                path=victim.binary.path,
+                identity=(other.name, "addresses"),
+                evidence=tuple(symbol_lines(used, "exported by both, and gives out a kernel")),
+                fix="build with -Xcompiler=-fvisibility=hidden",
+                flags=_FLAGS,
+            )
+            return
 
 
 def _taken_over_without_code(pair: Pair) -> Iterator[Finding]:
@@ -150,6 +185,9 @@ linked in, where both export a function that one of them calls through the dynam
 function is a kernel's launcher or a helper that launches or configures a kernel that it is given.
 One finding for each set of libraries: an error if one needs the other, else a warning. It is a note
 for a Python extension module and an unrelated library, since Python opens a module privately.
+
+Also a warning where both export a table of kernels, or a function that returns one, and the other
+library's own code uses it.
 
 With one runtime, a warning where a library exports the launcher of a kernel that its device link
 dropped, and another library has that kernel. The second one's launches then find no code.

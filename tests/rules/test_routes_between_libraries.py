@@ -104,6 +104,20 @@ def test_libraries_share_the_handle_of_an_exported_inline_kernel(nvcc):
     assert "warning[interposed-helper]" in verdicts(linkcheck.inspect(paths))
 
 
+@pytest.mark.parametrize(
+    "source", ["an inline table of kernels", "a function that returns the kernel"]
+)
+def test_a_kernel_s_address_is_of_no_use_to_another_runtime(source, nvcc):
+    definition, write = MERGED_WRITERS[source]
+
+    def verdicts_of(text):
+        texts = (BLANK + definition + text.replace("RUN", name) for name in ("first", "second"))
+        return verdicts(linkcheck.inspect([build(nvcc, text) for text in texts]))
+
+    assert verdicts_of(entry(write)) == ["warning[interposed-launcher]"]
+    assert verdicts_of(f"inline void all(int index) {{ {write} }}" + entry("all(index);")) == []
+
+
 def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
     header = BLANK + f"API void set_up() {{ {WRITE} }}"
 

@@ -126,6 +126,17 @@ class LinkedCalls:
             helpers |= level
         return frozenset(helpers)
 
+    def launcher_sources(self) -> Sequence[int]:
+        references, using = self._references, self._runtime.leading_to(*_TAKE_A_KERNEL)
+        using |= self._runtime.leading_to_launch | self._walk.functions
+        found, level = set[int](), references.mentioners(self._walk.launchers)
+        while level := level - using - found:
+            found |= level
+            level = references.callers(level)
+        return sorted(
+            [*found, *references.pointers.to(self._walk.launchers | found).sites.tolist()]
+        )
+
     def origins(self, function: int) -> Sequence[int]:
         return self._layout.origins(function)
 

@@ -81,9 +81,12 @@ class Runtime:
         return frozenset(self.functions(CONFIGURE_LAUNCH, *_LAUNCHES))
 
     @cached_property
-    def leading_to_launch(self) -> Collection[int]:
-        """By calls alone, since code can name a kernel without launching it."""
-        found = level = self.launch_functions | self.functions("cudaGraphLaunch")
+    def leading_to_launch(self) -> frozenset[int]:
+        return self.leading_to(CONFIGURE_LAUNCH, *_LAUNCHES, "cudaGraphLaunch")
+
+    def leading_to(self, *names: str) -> frozenset[int]:
+        """By calls alone, since code can name a kernel without using it."""
+        found = level = frozenset(self.functions(*names))
         while level := frozenset(self._references.callers(level) - found):
             found |= level
         return found

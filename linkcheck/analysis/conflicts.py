@@ -143,6 +143,8 @@ def _splits(of_one_file: Sequence[Route], whole: Mapping[Place, Side]) -> Iterat
     for written, read in permutations(sides(of_one_file).values(), 2):
         if written.may_write and not _is_harmless_split(written, read):
             yield Conflict(written, read, _split_risk(written, read, whole[read.place]))
+        elif _is_excused_by_an_untraced_address(written, read):
+            yield Conflict(written, read, Risk.UNKNOWN)
 
 
 def _is_harmless_split(written: Side, read: Side) -> bool:
@@ -162,6 +164,13 @@ def _is_harmless_split(written: Side, read: Side) -> bool:
         written.is_self_contained or read.is_self_contained or (read.writes and not is_apart)
     )
     return stronger < Intent.LIKELY or lacks_nothing or not written.has_declaration_of(read)
+
+
+def _is_excused_by_an_untraced_address(written: Side, read: Side) -> bool:
+    """The file writes a copy that it never reads, and no write to the one that it reads is seen."""
+    is_one_way = written.writes and not (written.may_read or read.writes)
+    is_merged = written.has_merged_helper or read.has_merged_helper
+    return is_one_way and is_merged and written.has_declaration_of(read)
 
 
 def _needs_no_other_code(side: Side) -> bool:

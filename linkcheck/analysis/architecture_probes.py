@@ -47,9 +47,7 @@ def _calling_files(calls: CallGraph, function: int) -> set[int]:
     for _ in range(_MAX_CALL_DEPTH):
         inline = {f for f in level if calls.function(f).binding is not Binding.STRONG}
         for each in (each for each in level if not calls.is_data(each)):
-            # Inline functions come last in a source file's code.
-            if len(set(origins := calls.origins(each))) == 1 or each in inline:
-                found.update(origins[:1])
+            found.update(calls.origins(each)[:1])  # Few functions precede a file's first landmark.
         level = set().union(*calls.users(inline).values()) - seen
         seen |= level
     return found

@@ -6,6 +6,7 @@ from dataclasses import replace
 from linkcheck.analysis.conflicts import Cause, Conflict, Verdict, conflicts, judge, verdicts
 from linkcheck.analysis.libraries import Pair, libraries, pairs
 from linkcheck.analysis.sides import Risk
+from linkcheck.model.binary import Binary
 from linkcheck.model.rule import Context
 
 
@@ -13,14 +14,32 @@ def verdicts_between(context: Context) -> Iterator[tuple[Pair, Verdict]]:
     """The second of each pair is the one that suffers. A variable has one verdict in a library."""
     reported = set()
     for pair in sorted(pairs(libraries(context)), key=lambda pair: not pair.is_dependency):
-        # Where neither needs the other, either may come first.
-        swapped = [] if pair.is_dependency else [Pair(pair.second, pair.first, False)]
         for symbol in shared_state(pair):
-            for order in (pair, *swapped):
+            for order in pair.orders:
                 if (order.second, symbol) not in reported and (verdict := _judge(order, symbol)):
                     reported.add((order.second, symbol))
                     yield order, verdict
                     break
+
+
+def verdicts_within(binary: Binary, cause: Cause, context: Context) -> Iterator[Verdict]:
+    """The binary's own. If another library's exports can hide an error, load order decides."""
+    for verdict in (verdict for verdict in verdicts(binary) if verdict.cause is cause):
+        if verdict.risk is Risk.CERTAIN and _can_be_hidden(verdict.symbol, binary, context):
+            yield replace(verdict, conflicts=[c.at_most(Risk.LIKELY) for c in verdict.conflicts])
+        else:
+            yield verdict
+
+
+def _can_be_hidden(symbol: str, binary: Binary, context: Context) -> bool:
+    sharers = tuple(other for other in context.binaries if symbol in other.private_variables)
+    for pair in pairs(libraries(Context(sharers))):
+        for order in pair.orders:
+            if order.second.binary is binary and not order.is_kept_apart:
+                found = conflicts(symbol, order.first.binary, binary)
+                if all(conflict.risk < Risk.CERTAIN for conflict in found):
+                    return True
+    return False
 
 
 def shared_state(pair: Pair) -> list[str]:

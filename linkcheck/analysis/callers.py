@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from linkcheck.analysis.accessors import Accessor
+from linkcheck.analysis.placement import place
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
 from linkcheck.model.host import Binding, CallGraph, Function
@@ -30,9 +31,9 @@ class Callers:
         self.direct: dict[Node, int] = defaultdict(int)  # The accessors at this very address.
         self.callers: dict[Node, set[Node]] = {}
         self.binaries: dict[Module, Binary] = {}  # Of each source file that has a copy.
+        # The source file that each node came from. Data and merged launchers have none.
+        self.files: dict[Node, Module | None] = {}
         self._calls: dict[Binary, CallGraph] = {}
-        self._modules: dict[Binary, Mapping[int | None, Module]] = {}  # By their fatbin wrappers.
-        self._known_files: dict[Node, Module | None] = {}
         self._launchers: set[Node] = set()
         self._outside: set[Node] = set()  # In source files that have no copy.
         self._exported_twice: set[Node] = set()
@@ -43,7 +44,7 @@ class Callers:
         """Climbs from the accessors for as long as the callers are in one of `files`."""
         self._calls[binary] = calls
         self.binaries |= dict.fromkeys(files, binary)
-        modules = self._modules[binary] = {file.registration.wrapper: file for file in files}
+        modules = {file.registration.wrapper: file for file in files}
         kernels, level = {}, set[int]()
         for accessor in found:
             if accessor.address is not None:
@@ -54,46 +55,51 @@ class Callers:
                 else:
                     level.add(accessor.address)
         above = {**dict.fromkeys(kernels, frozenset[int]()), **calls.launching(kernels)}
+        known: dict[int, Module | None] = {}
         for address, kernel in kernels.items():
-            self._place_launcher(Node(binary, address), kernel, files, above[address])
+            known |= self._place_launcher(Node(binary, address), kernel, files, above[address])
         above |= calls.users(level - kernels.keys())
 
-        def is_inside(node: Node) -> bool:
-            is_known = node in self._known_files or calls.is_data(node.address)
-            origins = () if is_known else calls.origins(node.address)
-            return not origins or not modules.keys().isdisjoint(origins)
+        @cache
+        def origins(address: int) -> Sequence[int]:
+            if address in known:
+                return [file.registration.wrapper or 0] if (file := known[address]) else ()
+            return () if calls.is_data(address) else calls.origins(address)
 
+        users: dict[int, frozenset[int]] = {}
         while above:
-            for address, same in above.items():
-                self.callers[Node(binary, address)] = {Node(binary, caller) for caller in same}
-            new = {Node(binary, a) for same in above.values() for a in same}.difference(
-                self.callers
-            )
-            outside = {node for node in new if not is_inside(node)}
-            self.callers |= {node: set() for node in outside}
-            self._outside |= outside
-            above = dict(calls.users({node.address for node in new - outside}))
+            users |= above
+            new = set[int]().union(*above.values()).difference(users)
+            outside = {a for a in new if origins(a) and modules.keys().isdisjoint(origins(a))}
+            users |= dict.fromkeys(outside, frozenset())
+            self._outside.update(Node(binary, address) for address in outside)
+            above = dict(calls.users(new - outside))
+        placed = place(calls, users, {address: origins(address) for address in users})
+        for address, same in users.items():
+            node = Node(binary, address)
+            self.callers[node] = {Node(binary, user) for user in same}
+            self.files[node] = known.get(address, modules.get(placed.get(address, 0)))
 
     def _place_launcher(
         self, launcher: Node, kernel: str, files: Sequence[Module], callers: Iterable[int]
-    ) -> None:
+    ) -> dict[int, Module | None]:
         self._launchers.add(launcher)
         owners = [file for file in files if launcher.address in file.launcher_addresses]
-        self._known_files[launcher] = owners[0] if len(owners) == 1 else None
+        known = {launcher.address: owners[0] if len(owners) == 1 else None}
         # If other modules have their own kernel of this name, it is `static`. Then whatever
         # launches it is of the same source file, wherever the linker put it.
         name, calls = self.function(launcher).name, self._calls[launcher.binary]
         namesakes = launcher.binary.kernels.get(names.stable_name(kernel), ())
         if len(owners) == 1 and (len(namesakes) > 1 or (name and names.has_internal_linkage(name))):
-            for caller in callers:
-                if not calls.is_data(caller):
-                    self._known_files[Node(launcher.binary, caller)] = owners[0]
+            known |= {caller: owners[0] for caller in callers if not calls.is_data(caller)}
+        return known
 
     def interpose(self, replaced: Node, by: Node) -> None:
         """The dynamic linker sends the callers of one library's symbol to another's."""
         if replaced in self.callers:
             callers, self.callers[replaced] = self.callers[replaced], set()
             self.callers.setdefault(by, set()).update(callers)
+            self.files.setdefault(by, None)
             self._exported_twice.update([replaced, by])
             self.direct.pop(replaced, None)
 
@@ -130,11 +136,6 @@ class Callers:
     def inline_reach(self) -> Mapping[Node, int]:
         """The same, without passing through a function that one source file defines."""
         return self._spread(lambda node: self.function(node).binding is not Binding.STRONG)
-
-    @cached_property
-    def _private_reach(self) -> Mapping[Node, int]:
-        """And without passing through any that other source files can be seen to call."""
-        return self._spread(lambda node: self.function(node).binding is Binding.UNKNOWN)
 
     @cached_property
     def called_reach(self) -> Mapping[Node, int]:
@@ -176,37 +177,6 @@ class Callers:
                         found[caller] |= found[node]
                         grown.add(caller)
             pending = grown
-        return found
-
-    @cached_property
-    def files(self) -> Mapping[Node, Module | None]:
-        """The source file that each node came from. Data and merged launchers have none."""
-        unmerged: dict[Module, int] = defaultdict(int)  # The accessors of just this module's copy.
-        for bit, accessor in enumerate(self.accessors):
-            unmerged[accessor.copy.module] |= (not accessor.is_merged) << bit
-
-        found: dict[Node, Module | None] = {}
-
-        def file(node: Node) -> Module | None:
-            calls, modules = self._calls[node.binary], self._modules[node.binary]
-            if node in self._known_files or calls.is_data(node.address):
-                return self._known_files.get(node)
-            neighbours = [modules.get(wrapper) for wrapper in calls.origins(node.address)] or [None]
-            earlier, later = neighbours[0], neighbours[-1]
-            if earlier is later:
-                return earlier
-            # Inline functions come last in a file's code, so a function between two files is the
-            # earlier one's, unless it leads only to the later one's copy, or is called only there.
-            for reach in (self._private_reach, self.reach):
-                if used := [m for m in neighbours if m and reach[node] & unmerged[m]]:
-                    return used[0]
-            is_private = self.function(node).binding is Binding.UNKNOWN
-            is_the_later_one_s = {found.get(caller) for caller in self.callers[node]} == {later}
-            return later if is_private and is_the_later_one_s else earlier
-
-        # Compilers put most callers after their callees.
-        for node in sorted(self.callers, key=lambda node: -node.address):
-            found[node] = file(node)
         return found
 
     @cached_property

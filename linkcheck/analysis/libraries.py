@@ -70,6 +70,12 @@ class Pair(NamedTuple):
         )
 
     @property
+    def orders(self) -> list["Pair"]:
+        """Where neither needs the other, either may come first."""
+        swapped = self._replace(first=self.second, second=self.first)
+        return [self] if self.is_dependency else [self, swapped]
+
+    @property
     def has_two_runtimes(self) -> bool:
         return (
             self.first.host.symbols.has_static_runtime

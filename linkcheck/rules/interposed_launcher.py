@@ -86,18 +86,17 @@ def check(context: Context) -> Iterator[Finding | Gap]:
 def _handed_over(pair: Pair, sources: Callable[[Library], Sequence[int]]) -> Iterator[Finding]:
     """An exported table or getter gives one library a launcher that only the other one knows."""
     common = [] if pair.is_kept_apart else pair.common_symbols()
-    for victim in (pair.second,) if pair.is_dependency else (pair.second, pair.first):
+    for other, victim, *_ in pair.orders:
         exports, calls = victim.host.symbols.exports, victim.host.calls
         replaced = {exports[s].address: s for s in common if exports[s].is_preemptible}
         if not (replaced and calls):
             continue
-        every, given = sources(victim), {}
+        every, given = sources(victim), dict[int, str]()
         for start, symbol in replaced.items():
             first, last = (bisect_left(every, start + at) for at in (0, exports[symbol].size))
             given |= dict.fromkeys(every[first:last], symbol)
         used = {given[at] for at, users in calls.users(given).items() if users - replaced.keys()}
         if used:
-            other = pair.first if victim is pair.second else pair.second
             yield Finding(
                 rule=RULE.name,
                 severity=Severity.WARNING,
@@ -114,8 +113,7 @@ def _handed_over(pair: Pair, sources: Callable[[Library], Sequence[int]]) -> Ite
 
 def _taken_over_without_code(pair: Pair) -> Iterator[Finding]:
     """A device link drops the inline kernels that nothing launches, but not their launchers."""
-    swapped = [] if pair.is_dependency else [(pair.second, pair.first)]
-    for first, victim in [(pair.first, pair.second), *swapped]:
+    for first, victim, *_ in pair.orders:
         if not (dropped := first.dropped_kernels - victim.dropped_kernels) or pair.is_kept_apart:
             continue
         exports = victim.host.symbols.exports

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from linkcheck.analysis.accessors import may_be_written
+from linkcheck.analysis.between_libraries import verdicts_within
 from linkcheck.analysis.conflict_wording import consequence, file_names, reported, variable_line
 from linkcheck.analysis.conflicts import Cause, Verdict, verdicts
 from linkcheck.analysis.evidence import function_label, locations, sources, symbol_lines
@@ -22,7 +23,7 @@ def check(context: Context) -> Iterator[Finding | Gap]:
     for binary in context.binaries:
         if any(duplicated_state(binary)) and binary.host and binary.host.calls is None:
             yield no_call_graph(binary, RULE.name)
-        ours = (verdict for verdict in verdicts(binary) if verdict.cause is Cause.HELPER)
+        ours = verdicts_within(binary, Cause.HELPER, context)
         yield from reported(binary, ours, RULE.name, partial(_finding, binary))
         yield from _unplaced(binary)
 

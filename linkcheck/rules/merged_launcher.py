@@ -3,13 +3,14 @@ from functools import partial
 from typing import NamedTuple
 
 from linkcheck.analysis.accessors import Accessor, accessors, may_be_written
+from linkcheck.analysis.between_libraries import verdicts_within
 from linkcheck.analysis.conflict_wording import (
     consequence,
     file_names,
     reported,
     variable_line,
 )
-from linkcheck.analysis.conflicts import Cause, Verdict, verdicts
+from linkcheck.analysis.conflicts import Cause, Verdict
 from linkcheck.analysis.evidence import (
     at_most_a_few,
     describe_kernels,
@@ -37,7 +38,7 @@ _CALLERS = "every inline or template function that leads to it"
 
 def check(context: Context) -> Iterator[Finding | Gap]:
     for binary in context.binaries:
-        ours = (verdict for verdict in verdicts(binary) if verdict.cause is Cause.LAUNCHER)
+        ours = verdicts_within(binary, Cause.LAUNCHER, context)
         yield from reported(binary, ours, RULE.name, partial(_finding, binary))
         for symbol, _ in duplicated_state(binary):
             if may_be_written(binary, symbol) and (untraced := accessors(binary, symbol).untraced):

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from linkcheck.analysis.between_libraries import verdicts_between
+from linkcheck.analysis.between_libraries import verdicts_between, verdicts_within
 from linkcheck.analysis.conflict_wording import consequence, file_names, reported, variable_line
-from linkcheck.analysis.conflicts import Cause, Verdict, verdicts
+from linkcheck.analysis.conflicts import Cause, Verdict
 from linkcheck.analysis.evidence import (
     at_most_a_few,
     describe_kernels,
@@ -27,7 +27,7 @@ FIX = (
 
 def check(context: Context) -> Iterator[Finding | Gap]:
     for binary in context.binaries:
-        ours = [verdict for verdict in verdicts(binary) if verdict.cause is Cause.SEPARATE_COPIES]
+        ours = list(verdicts_within(binary, Cause.SEPARATE_COPIES, context))
         if ours and binary.host is None:
             yield Gap(binary.path, "host code was not read, so uploads were not seen", RULE.name)
         else:

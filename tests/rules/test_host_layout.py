@@ -100,6 +100,20 @@ def test_an_ordinary_function_is_placed_without_its_file_s_own_launchers(nvcc):
     assert both_ways(library) == ["warning[merged-launcher]"]
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-Os"])
+def test_a_file_s_static_functions_stay_with_it_though_they_use_another_s_copy(level, nvcc):
+    """All that each file's code shows of its own is nvcc's start-up code."""
+    header = INITIALISED.replace("static __global__", "template <int = 0> static __global__")
+    header += """
+        KEPT inline void fetch(int *out) { cudaMemcpyFromSymbol(out, g_state, 4); }
+        KEPT static void step(int *out) { fetch(out); *out += 1; }"""
+    files = header + entry(WRITE + "step(out);"), header + entry("step(out);")
+
+    library = build(nvcc, *files, flags=[f"-Xcompiler={level}"])
+
+    assert both_ways(library) == ["warning[merged-helper]"]
+
+
 def test_c_start_up_code_is_no_user_of_the_first_shadow(nvcc):
     """It names the end of `.data`, where mold begins `.bss`."""
     header = BLANK.replace("__device__", "__managed__")

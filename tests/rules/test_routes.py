@@ -14,6 +14,7 @@ from tests.rules.private_state import (
     both_ways,
     entry,
 )
+from tests.scenarios import builder
 
 
 @pytest.mark.parametrize("form", MERGED_WRITERS)
@@ -233,3 +234,15 @@ def test_more_merged_kernels_than_can_be_searched_are_a_gap(nvcc, monkeypatch):
     library = build(nvcc, text, text, flags=[MERGE], architectures=targets)
 
     assert verdicts(inspect(library)) == ["gap[merged-launcher]"]
+
+
+def test_an_untraced_address_does_not_stand_in_for_the_write(nvcc):
+    header = """
+        KEPT inline void store(int v) { cudaMemcpyToSymbol(g_state, &v, 4); }
+        static void *address() { void *at; cudaGetSymbolAddress(&at, g_state); return at; }"""
+    fetch = "static void *at = address(); cudaMemcpy(out, at, 4, cudaMemcpyDefault);"
+    text = INITIALISED + header + entry("store(1);" + fetch)
+
+    library = builder.stripped(build(nvcc, text, text, flags=["-O2", HIDDEN]))
+
+    assert verdicts(inspect(library)) == ["gap[merged-helper]"]

@@ -118,6 +118,16 @@ def test_a_kernel_s_address_is_of_no_use_to_another_runtime(source, nvcc):
     assert verdicts_of(f"inline void all(int index) {{ {write} }}" + entry("all(index);")) == []
 
 
+def test_an_error_that_another_library_s_exports_hide_depends_on_load_order(nvcc):
+    header = BLANK + f"KEPT inline void fetch(int *out) {{ {READ} }} void store();"
+    store, run = f"void store() {{ {WRITE} }}", entry("store(); fetch(out);")
+    faulty = build(nvcc, header + run, header + run + store)
+    whole = build(nvcc, header + run.replace("RUN", "other") + store)
+
+    assert verdicts(linkcheck.inspect(faulty)) == ["error[merged-helper]"]
+    assert "warning[merged-helper]" in verdicts(linkcheck.inspect([faulty, whole]))
+
+
 def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
     header = BLANK + f"API void set_up() {{ {WRITE} }}"
 

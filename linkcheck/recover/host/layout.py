@@ -29,14 +29,6 @@ class Layout:
             return []
         if 0 < index < len(addresses) and self._follows_the_constructors(function, index):
             return [wrappers[index]]
-        is_ordinary = self._file.symbols.function(function).binding is Binding.STRONG
-        if 0 < index < len(addresses) and is_ordinary:
-            # A file's ordinary functions follow its start-up code, and precede its constructor.
-            earlier, later = wrappers[index - 1], wrappers[index]
-            if addresses[index] in self._start_up:
-                return [earlier]
-            if self._walk.modules[earlier].constructor in (0, addresses[index - 1]):
-                return [later]
         return wrappers[max(index - 1, 0) : index + 1]
 
     def _follows_the_constructors(self, function: int, index: int) -> bool:
@@ -86,11 +78,6 @@ class Layout:
             called = self._references.callees(module.constructor)
             found[wrapper] = named - called - self._walk.launchers - {module.constructor}
         return found
-
-    @cached_property
-    def _start_up(self) -> set[int]:
-        constructors = {module.constructor for module in self._walk.modules.values()}
-        return set[int]().union(*map(self._start_up_code, constructors)) - constructors
 
     @cached_property
     def _landmarks(self) -> tuple[list[int], list[int]]:

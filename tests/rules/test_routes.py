@@ -243,6 +243,6 @@ def test_an_untraced_address_does_not_stand_in_for_the_write(nvcc):
     fetch = "static void *at = address(); cudaMemcpy(out, at, 4, cudaMemcpyDefault);"
     text = INITIALISED + header + entry("store(1);" + fetch)
 
-    library = builder.stripped(build(nvcc, text, text, flags=["-O2", HIDDEN]))
+    library = builder.stripped(build(nvcc, text, text, flags=["-Xcompiler=-Os", HIDDEN]))
 
     assert verdicts(inspect(library)) == ["gap[merged-helper]"]

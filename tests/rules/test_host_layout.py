@@ -131,3 +131,11 @@ def test_functions_without_unwind_tables_end_where_they_never_return(nvcc):
     library = build(nvcc, text, text, flags=flags, link_flags=linker("gold"))
 
     assert both_ways(library) == ["error[merged-launcher]"]
+
+
+def test_functions_that_precede_their_file_s_start_up_code_are_a_gap(nvcc):
+    text = BLANK + entry("cudaMemcpyToSymbol(g_state, out, 4);")
+
+    library = build(nvcc, text, text, flags=["-Xcompiler=-O2,-fno-toplevel-reorder"])
+
+    assert verdicts(inspect(builder.stripped(library))) == ["gap[merged-helper]"]

@@ -62,10 +62,17 @@ class Layout:
     def _launches_before(self, first_callback: int) -> bool:
         """With -fno-toplevel-reorder a file's own functions precede its start-up code."""
         last_constructor = max(module.constructor for module in self._walk.modules.values())
-        users = self._references.callers(self._runtime.functions(CONFIGURE_LAUNCH))
+        references, launchers = self._references, self._walk.launchers
+        launching = references.callers(self._runtime.functions(CONFIGURE_LAUNCH))
+        shadows = [shadow for m in self._walk.modules.values() for shadow in m.private_shadows]
+        users = launching | references.mentioners([*launchers, *shadows]) - launchers
         early = (function for function in users if last_constructor < function < first_callback)
-        found = map(self._file.symbols.function, early)
-        return any(f.binding is Binding.STRONG and f.name != "main" for f in found)
+        return any(
+            binding is Binding.STRONG
+            and not (name == "main" or "__device_stub_" in (name or ""))
+            and (address in launching or not references.callers([address]))
+            for address, name, binding in map(self._file.symbols.function, early)
+        )
 
     @cached_property
     def _callbacks(self) -> dict[int, set[int]]:

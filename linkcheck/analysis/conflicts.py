@@ -189,9 +189,12 @@ def _split_risk(written: Side, read: Side, whole: Side) -> Risk:
     # Zeros that nothing ever writes are wrong, whatever kind of function did the writing.
     stays_zero = read.starts_as_zeros and not whole.may_write
     is_written = written.surely(is_write, Intent.ORDINARY if stays_zero else Intent.SURE)
+    # A reader that only other files call may be meant for what they write.
+    is_another_s = written.is_self_contained and all(r.is_for_others for r in read.routes)
     if (
         (must_be_the_reader or not read.may_write)
         and is_written
+        and not is_another_s
         and read.surely(is_read, Intent.SURE)
     ):
         return Risk.CERTAIN

@@ -40,6 +40,7 @@ class Route(NamedTuple):
     helper: Helper | None = None
     intent: Intent = Intent.SURE
     is_certain: bool = True  # Both that the code runs, and that it uses this variable.
+    is_for_others: bool = False  # It starts only in functions that other source files call.
 
     @property
     def place(self) -> Place:
@@ -118,13 +119,15 @@ def _follow(callers: Callers) -> Iterator[Route]:
         if callers.guessed_tables:
             firm = _reached(callers, file, called, avoiding=callers.guessed_tables)
             guessed = callers.members(running.direct & ~firm.direct)
+        unasked = _unasked(callers, file, called, running)
+        for_others = set(callers.members(running.direct & ~unasked.direct))
         launched = {names.stable_name(accessor.kernel) for accessor in certain if accessor.kernel}
         for accessor in callers.members(direct):
             if file.shares_a_gpu_with(accessor.copy.module):
                 intent = Intent.SURE if file in accessor.place else Intent.ORDINARY
                 intent = min(intent, Intent.LIKELY) if accessor in guessed else intent
                 is_certain = accessor in certain and _is_certain(accessor)
-                yield Route(file, accessor, None, intent, is_certain)
+                yield Route(file, accessor, None, intent, is_certain, accessor in for_others)
         for node, table in sorted(foreign.items(), key=lambda item: item[0].address):
             helper = _helper(callers, node, table, binary)
             inline = set(callers.members(callers.inline_reach[node]))
@@ -134,7 +137,9 @@ def _follow(callers: Callers) -> Iterator[Route]:
                     intent = _intent(file, helper, accessor, launched, is_inline=is_inline)
                     is_certain = node in running.foreign and _is_certain(accessor)
                     is_certain = is_certain and not _may_be_inlined(callers, own, accessor, certain)
-                    yield Route(file, accessor, helper, intent, is_certain)
+                    yield Route(
+                        file, accessor, helper, intent, is_certain, node not in unasked.foreign
+                    )
 
 
 def _may_be_inlined(
@@ -172,6 +177,14 @@ def _reached(
                 is_inline = callers.function(callee).binding in (Binding.WEAK, Binding.UNIQUE)
                 pending.append((callee, table or (callee if is_inline else None)))
     return _Reached(direct, foreign)
+
+
+def _unasked(callers: Callers, file: Module, called: Sequence[Node], running: _Reached) -> _Reached:
+    """What the file reaches without being called by another that has a copy."""
+    calling = {node: {callers.files[user] for user in callers.callers[node]} for node in called}
+    if all(files <= {None, file} for files in calling.values()):
+        return running
+    return _reached(callers, file, [node for node in called if calling[node] <= {None}])
 
 
 def _helper(callers: Callers, node: Node, table: Node | None, binary: Binary) -> Helper:

@@ -162,6 +162,14 @@ class CommonFlag(NamedTuple):
     is_overwritten: bool = False  # It is no flag: each file's start-up code sets it to its own.
 
 
+class HandleCode(NamedTuple):
+    """The code through which launchers and shadows pass on their way to the runtime."""
+
+    launch_helpers: frozenset[int]  # They launch or configure a kernel that they are given.
+    symbol_helpers: frozenset[int]  # They copy to or from a variable that they are given.
+    launcher_sources: frozenset[int]  # Functions and words of data that only give out a kernel.
+
+
 class CallGraph(Protocol):
     """Functions are known by their addresses. Those that register modules are left out.
 
@@ -192,11 +200,8 @@ class CallGraph(Protocol):
 
     def is_data(self, function: int) -> bool: ...
 
-    def launch_helpers(self) -> frozenset[int]:
-        """The functions that launch or configure a kernel that their caller gives them."""
-
-    def launcher_sources(self) -> Sequence[int]:
-        """In order, the functions and words of data that only give a kernel to other code."""
+    @property
+    def handle_code(self) -> HandleCode: ...
 
     def origins(self, function: int) -> Sequence[int]:
         """The wrapper of the module whose source file has the function, or of the two between

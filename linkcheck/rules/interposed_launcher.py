@@ -1,13 +1,13 @@
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 from linkcheck.analysis.evidence import symbol_lines
+from linkcheck.analysis.interposition import offsets
 from linkcheck.analysis.libraries import Library, Pair, libraries, no_call_graph, pairs
 from linkcheck.model.coverage import Gap
 from linkcheck.model.findings import Evidence, Finding, Severity
+from linkcheck.model.host import CallGraph, Export
 from linkcheck.model.rule import Context, Explanation, Rule
 from linkcheck.model.symptoms import Symptom
 from linkcheck.model.wording import count, some
@@ -38,15 +38,11 @@ def check(context: Context) -> Iterator[Finding | Gap]:
     every = libraries(context)
     unread: set[Library] = set()
 
-    @cache
     def helpers(library: Library) -> frozenset[int]:
         if library.host.calls is None:
             unread.add(library)
-        return library.host.calls.launch_helpers() if library.host.calls else frozenset()
-
-    @cache
-    def launcher_sources(library: Library) -> Sequence[int]:
-        return library.host.calls.launcher_sources() if library.host.calls else ()
+            return frozenset()
+        return library.host.calls.handle_code.launch_helpers
 
     clashes: dict[str, _Clash] = defaultdict(_Clash)
     sharers: dict[str, set[Library]] = defaultdict(set)
@@ -57,7 +53,7 @@ def check(context: Context) -> Iterator[Finding | Gap]:
         if not pair.has_two_runtimes:
             yield from _taken_over_without_code(pair)
             continue
-        yield from _handed_over(pair, launcher_sources)
+        yield from _handed_over(pair)
         may_meet = not pair.is_kept_apart
         for symbol in pair.common_symbols():
             for victim in both:
@@ -83,32 +79,44 @@ def check(context: Context) -> Iterator[Finding | Gap]:
     yield from (no_call_graph(library.binary, RULE.name) for library in every if library in unread)
 
 
-def _handed_over(pair: Pair, sources: Callable[[Library], Sequence[int]]) -> Iterator[Finding]:
-    """An exported table or getter gives one library a launcher that only the other one knows."""
+def _handed_over(pair: Pair) -> Iterator[Finding]:
+    """Exports that take a launcher or a shadow to a runtime that it was not registered with."""
     common = [] if pair.is_kept_apart else pair.common_symbols()
     for other, victim, *_ in pair.orders:
         exports, calls = victim.host.symbols.exports, victim.host.calls
-        replaced = {exports[s].address: s for s in common if exports[s].is_preemptible}
+        replaced = {s: exports[s] for s in common if exports[s].is_preemptible}
         if not (replaced and calls):
             continue
-        every, given = sources(victim), dict[int, str]()
-        for start, symbol in replaced.items():
-            first, last = (bisect_left(every, start + at) for at in (0, exports[symbol].size))
-            given |= dict.fromkeys(every[first:last], symbol)
-        used = {given[at] for at, users in calls.users(given).items() if users - replaced.keys()}
-        if used:
+        getters = _used(calls, replaced, calls.handle_code.launcher_sources)
+        copiers = _used(calls, replaced, calls.handle_code.symbol_helpers)
+        if getters or copiers:
+            kinds = {"launches": getters, "copies of variables": copiers}
+            lost = " and ".join(kind for kind, symbols in kinds.items() if symbols)
             yield Finding(
                 rule=RULE.name,
                 severity=Severity.WARNING,
-                message="the library's launches may be lost, with no CUDA error: it can get a"
-                f" kernel's address from {other.name}, which has another CUDA runtime",
+                message=f"the library's {lost} may be lost: it shares"
+                f" {count(len(getters | copiers), 'symbol')} with {other.name}, which has another"
+                " CUDA runtime",
                 path=victim.binary.path,
-                identity=(other.name, "addresses"),
-                evidence=tuple(symbol_lines(used, "exported by both, and gives out a kernel")),
+                identity=(other.name, "handles"),
+                evidence=(
+                    *symbol_lines(getters, "exported by both, and gives out a kernel's address"),
+                    *symbol_lines(copiers, "exported by both, and copies the variable it is given"),
+                ),
                 fix="build with -Xcompiler=-fvisibility=hidden",
                 flags=_FLAGS,
             )
             return
+
+
+def _used(calls: CallGraph, replaced: Mapping[str, Export], among: frozenset[int]) -> set[str]:
+    """Those that hold one of the addresses, and have a user that is not replaced itself."""
+    if not among:
+        return set()
+    symbols = {e.address + at: symbol for symbol, e in replaced.items() for at in offsets(e)}
+    found = calls.users(among.intersection(symbols))
+    return {symbols[address] for address, users in found.items() if users.difference(symbols)}
 
 
 def _taken_over_without_code(pair: Pair) -> Iterator[Finding]:
@@ -173,6 +181,7 @@ RULE = Rule(
     can_cause=(
         Symptom.INVALID_HANDLE,
         Symptom.NOT_CONFIGURED,
+        Symptom.INVALID_SYMBOL,
         Symptom.WRONG_VALUES,
         Symptom.SYMBOL_NOT_FOUND,
     ),
@@ -184,8 +193,8 @@ function is a kernel's launcher or a helper that launches or configures a kernel
 One finding for each set of libraries: an error if one needs the other, else a warning. It is a note
 for a Python extension module and an unrelated library, since Python opens a module privately.
 
-Also a warning where both export a table of kernels, or a function that returns one, and the other
-library's own code uses it.
+Also a warning where one library's own code uses any of these that both export: a table of kernels,
+a function that returns a kernel, or a helper that copies to or from a variable that it is given.
 
 With one runtime, a warning where a library exports the launcher of a kernel that its device link
 dropped, and another library has that kernel. The second one's launches then find no code.

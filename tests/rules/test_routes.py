@@ -246,3 +246,11 @@ def test_an_untraced_address_does_not_stand_in_for_the_write(nvcc):
     library = builder.stripped(build(nvcc, text, text, flags=["-Xcompiler=-Os", HIDDEN]))
 
     assert verdicts(inspect(library)) == ["gap[merged-helper]"]
+
+
+def test_a_reader_that_serves_another_file_is_no_proof_against_its_own(nvcc):
+    header = BLANK + "inline __global__ void look(int *out) { *out = g_state; } void fetch(int *);"
+    first = header + entry(WRITE + "fetch(out);") + "auto kept = look;"
+    second = header + entry(WRITE + READ) + "void fetch(int *out) { look<<<1, 1>>>(out); }"
+
+    assert both_ways(build(nvcc, first, second)) == ["warning[merged-launcher]"]

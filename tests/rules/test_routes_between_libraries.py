@@ -118,6 +118,39 @@ def test_a_kernel_s_address_is_of_no_use_to_another_runtime(source, nvcc):
     assert verdicts_of(f"inline void all(int index) {{ {write} }}" + entry("all(index);")) == []
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "kernel<<<1, 1>>>(1);",
+        "cudaKernelNodeParams p{(void *)kernel}; cudaGraphAddKernelNode(0, 0, 0, 0, &p);",
+    ],
+    ids=["a launch", "a graph"],
+)
+def test_a_shared_helper_is_given_a_kernel_from_a_getter(use, nvcc):
+    text = (
+        BLANK
+        + f"""
+        KEPT inline void launch(void (*kernel)(int)) {{ {use} }}
+        KEPT static auto kernel() {{ return put; }}"""
+    )
+    paths = [build(nvcc, text + entry("launch(kernel());").replace("RUN", n)) for n in "ab"]
+
+    assert verdicts(linkcheck.inspect(paths)) == ["warning[interposed-launcher]"]
+
+
+def test_a_launcher_gives_out_no_kernel_though_it_names_itself(nvcc):
+    text = "inline __global__ void fill(int *out) { *out = 1; } void RUN() { fill<<<1, 1>>>(0); }"
+    flags = ["-device-entity-has-hidden-visibility=false"]
+    paths = [
+        build(nvcc, text.replace("RUN", name), flags=flags, link_flags=link_flags)
+        for name, link_flags in (("first", []), ("second", ["-l:libcudart.so.13"]))
+    ]
+
+    (finding,) = (f for f in linkcheck.inspect(paths).findings if f.rule == "interposed-launcher")
+
+    assert "1 kernel launcher" in finding.message
+
+
 def test_an_error_that_another_library_s_exports_hide_depends_on_load_order(nvcc):
     header = BLANK + f"KEPT inline void fetch(int *out) {{ {READ} }} void store();"
     store, run = f"void store() {{ {WRITE} }}", entry("store(); fetch(out);")

@@ -5,19 +5,14 @@ from functools import cached_property
 
 from linkcheck.isa.machine import Machine
 from linkcheck.model import names
-from linkcheck.model.host import Function
+from linkcheck.model.host import Function, HandleCode
+from linkcheck.recover.host.handles import handle_code
 from linkcheck.recover.host.kernel_queries import Inquiries
 from linkcheck.recover.host.layout import Layout
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.registrations import RegistrationWalk
-from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
+from linkcheck.recover.host.runtime import Runtime
 
-_TAKE_A_KERNEL = (
-    *(CONFIGURE_LAUNCH, "cudaLaunchKernel", "cudaLaunchKernelExC", "cudaLaunchCooperativeKernel"),
-    *("cudaFuncSetAttribute", "cudaFuncGetAttributes", "cudaFuncSetCacheConfig"),
-    "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
-)
-_MAX_HELPER_DEPTH = 6
 _VTABLE_HEADER = 16  # Bytes: an offset, and a pointer to the type's description.
 
 
@@ -110,32 +105,9 @@ class LinkedCalls:
     def _entries(self) -> set[int]:
         return {self._file.entry, *self._file.initializers()}
 
-    def launch_helpers(self) -> frozenset[int]:
-        """Those that lead to the runtime's launch calls and name no kernel of their own."""
-        references = self._references
-        suppliers = references.mentioners(self._walk.launchers) - self._walk.functions
-        complete = suppliers | references.callers(self._walk.launchers) | self._walk.launchers
-        generic, level = set[int](), self._runtime.functions(*_TAKE_A_KERNEL)
-        for _ in range(_MAX_HELPER_DEPTH):
-            level = references.callers(level) - complete - generic
-            generic |= level
-        # Of those that pass a kernel on, the ones to which this file gives one.
-        helpers, level = set[int](), suppliers - self._walk.launchers
-        while level:
-            level = set().union(*map(references.callees, level)) & generic - helpers
-            helpers |= level
-        return frozenset(helpers)
-
-    def launcher_sources(self) -> Sequence[int]:
-        references, using = self._references, self._runtime.leading_to(*_TAKE_A_KERNEL)
-        using |= self._runtime.leading_to_launch | self._walk.functions
-        found, level = set[int](), references.mentioners(self._walk.launchers)
-        while level := level - using - found:
-            found |= level
-            level = references.callers(level)
-        return sorted(
-            [*found, *references.pointers.to(self._walk.launchers | found).sites.tolist()]
-        )
+    @cached_property
+    def handle_code(self) -> HandleCode:
+        return handle_code(self._references, self._runtime, self._walk)
 
     def origins(self, function: int) -> Sequence[int]:
         return self._layout.origins(function)

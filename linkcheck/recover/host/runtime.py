@@ -18,6 +18,18 @@ _LAUNCHES = (
     *("cudaLaunchKernel", "cudaLaunchKernelExC", "cudaLaunchCooperativeKernel"),
     "cudaGraphAddKernelNode",
 )
+TAKE_A_KERNEL = (
+    *(CONFIGURE_LAUNCH, *_LAUNCHES, "__cudaLaunchKernel", "cudaGetFuncBySymbol", "cudaGetKernel"),
+    *("cudaGraphKernelNodeSetParams", "cudaGraphExecKernelNodeSetParams"),
+    *("cudaFuncSetAttribute", "cudaFuncGetAttributes", "cudaFuncSetCacheConfig"),
+    "cudaOccupancyMaxActiveBlocksPerMultiprocessor",
+    "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
+)
+TAKE_A_SYMBOL = (
+    *("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync", "cudaGraphAddMemcpyNodeToSymbol"),
+    *("cudaMemcpyFromSymbol", "cudaMemcpyFromSymbolAsync", "cudaGraphAddMemcpyNodeFromSymbol"),
+    "cudaGetSymbolSize",
+)
 _SUFFIXES = ("", "_ptsz", "_ptds")  # The last two with --default-stream per-thread.
 _VERSIONS = range(7_000, 30_000, 10)  # 12080 stands for CUDA 12.8.
 _MAX_GETTER_BYTES = 1024

@@ -9,17 +9,12 @@ from linkcheck.model.host import HostAccess, HostUse
 from linkcheck.model.values import CONTENT, IMPORT, OUTPUT, Symbolic, Value, is_on_stack
 from linkcheck.recover.host.references import References
 from linkcheck.recover.host.registrations import RegistrationWalk
-from linkcheck.recover.host.runtime import Runtime
+from linkcheck.recover.host.runtime import TAKE_A_SYMBOL, Runtime
 
 _HOST_TO_DEVICE, _TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = 1, 2, 3, 4  # cudaMemcpyKind
 _EITHER_WAY = (_DEVICE_TO_DEVICE, _DEFAULT)
 # These write through their first argument, and read through any other.
 _COPIES = ("cudaMemcpy", "cudaMemcpyAsync", "cudaMemset", "cudaMemsetAsync")
-_TAKE_A_SYMBOL = (
-    *("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync", "cudaGraphAddMemcpyNodeToSymbol"),
-    *("cudaMemcpyFromSymbol", "cudaMemcpyFromSymbolAsync", "cudaGraphAddMemcpyNodeFromSymbol"),
-    "cudaGetSymbolSize",
-)
 _MAX_WRAPPER_BYTES, _MAX_WRAPPER_DEPTH = 1024, 3
 _C_START_UP_HOOKS = ("_ITM_registerTMCloneTable", "_ITM_deregisterTMCloneTable")
 _C_START_UP_BYTES = 48  # From the start of each of its two functions to the use of its hook.
@@ -139,7 +134,7 @@ class _Reader:
 
     def _api_name(self, target: Value) -> str:
         callee = self._references.callee(target)
-        stripped = (name for name in _TAKE_A_SYMBOL if callee in self._runtime.functions(name))
+        stripped = (name for name in TAKE_A_SYMBOL if callee in self._runtime.functions(name))
         return callee_name(self.machine, target) or next(stripped, "")
 
     def _in_wrapper(self, call: Call, shadow: Value, depth: int) -> set[HostAccess]:

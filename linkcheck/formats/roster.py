@@ -3,6 +3,7 @@
 A module's cubins mostly have the same thousands of kernels, and so share that list.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
 from typing import Any, TypeVar
@@ -14,6 +15,14 @@ class Roster:
     def __init__(self, names: Sequence[str] = ()) -> None:
         self.names, self.rows = names, dict(zip(names, count()))
         self.members = frozenset(self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_a_worker, (self.names,)
+
+
+def _from_a_worker(names: Sequence[str]) -> Roster:
+    """Names are long, and are compared at once only where they are the same object."""
+    return Roster(list(map(sys.intern, names)))
 
 
 class ByKernel(Mapping[str, Fact]):

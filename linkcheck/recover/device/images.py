@@ -12,7 +12,7 @@ from linkcheck.formats.cubin import Cubin
 from linkcheck.formats.fatbin import MAX_IMAGE_BYTES, Compression, Entry, Inflater, Kind
 from linkcheck.formats.region import MalformedError, as_malformed
 from linkcheck.formats.roster import Roster
-from linkcheck.model.device import Image
+from linkcheck.model.device import DeviceCode, Image
 from linkcheck.progress import Progress
 from linkcheck.recover.device import cubin_code
 from linkcheck.recover.device.cubin_code import CubinCode, CubinIndex
@@ -84,12 +84,12 @@ class ImageReader:
 
     def _with_code(self, entry: Entry, scan: _Scan) -> Image:
         (image, index), reopen = scan, partial(self._reopen, entry)
-        image = replace(image, is_zstd=entry.compression is Compression.ZSTD)
+        code: DeviceCode | None = None
         if isinstance(index, CubinIndex):
-            return replace(image, code=CubinCode(index, image.variables, reopen))
-        if index is not None:
-            return replace(image, code=PtxCode(index, image.kernels, image.variables, reopen))
-        return image
+            code = CubinCode(index, image.variables, reopen)
+        elif index is not None:
+            code = PtxCode(index, image.kernels, image.variables, reopen)
+        return replace(image, code=code, is_zstd=entry.compression is Compression.ZSTD)
 
 
 def _batches(fatbins: Fatbins) -> list[list[Entry]]:

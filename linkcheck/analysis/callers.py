@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -138,6 +138,13 @@ class Callers:
         return self._spread(lambda node: self.function(node).binding is not Binding.STRONG)
 
     @cached_property
+    def sure_reach(self) -> Mapping[Node, int]:
+        """And without a table that may be another's."""
+        return self._spread(
+            lambda _: True, lambda node: (c for c in self.callers[node] if self._is_sure(c, node))
+        )
+
+    @cached_property
     def called_reach(self) -> Mapping[Node, int]:
         """And by calls alone, with no function on the way whose address is only taken."""
 
@@ -181,7 +188,7 @@ class Callers:
 
     @cached_property
     def surely_called(self) -> Collection[Node]:
-        return _below(self._roots, self._sure_callees)
+        return _below(self._roots, lambda n: (c for c in self.callees[n] if self._is_sure(n, c)))
 
     @cached_property
     def possibly_called(self) -> Collection[Node]:
@@ -214,13 +221,11 @@ class Callers:
         holders = (holder for launcher in self._launchers for holder in self.callers[launcher])
         return list(filter(self._is_unnamed_table, holders))
 
-    def _sure_callees(self, node: Node) -> Iterator[Node]:
-        """Leaves out an unnamed table that points into another file. Its bounds were guessed."""
-        own = (None, self.files[node])
-        for callee in self.callees[node]:
-            is_guessed = self.files[node] and self._is_unnamed_table(callee)
-            if not is_guessed or all(self.files[entry] in own for entry in self.callees[callee]):
-                yield callee
+    def _is_sure(self, caller: Node, callee: Node) -> bool:
+        """Not for an unnamed table that points into another file. Its bounds were guessed."""
+        own = (None, self.files[caller])
+        is_guessed = self.files[caller] and self._is_unnamed_table(callee)
+        return not is_guessed or all(self.files[entry] in own for entry in self.callees[callee])
 
 
 def _below(roots: Iterable[Node], callees: Callable[[Node], Iterable[Node]]) -> set[Node]:

@@ -1,12 +1,14 @@
 """Which copy of a private variable each source file's reads and writes reach."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from linkcheck.analysis.accessors import Accessor, Place, accessors
 from linkcheck.analysis.callers import Callers, Node
+from linkcheck.analysis.file_reach import FileReach
 from linkcheck.analysis.interposition import hidden, interposed, with_common_handles
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
@@ -110,81 +112,35 @@ def _follow(callers: Callers) -> Iterator[Route]:
     for node, file in callers.files.items():
         if file and node in callers.possibly_called:
             nodes[file].append(node)
-    for file, binary in callers.binaries.items():
-        own, anyone_s = nodes[file], [n for n in callers.unattributed if n.binary is binary]
-        called = [node for node in own if node in callers.surely_called]
-        running = _reached(callers, file, called)
-        direct, foreign = _reached(callers, file, [*own, *anyone_s])
-        certain, guessed = set(callers.members(running.direct)), list[Accessor]()
-        if callers.guessed_tables:
-            firm = _reached(callers, file, called, avoiding=callers.guessed_tables)
-            guessed = callers.members(running.direct & ~firm.direct)
-        unasked = _unasked(callers, file, called, running)
-        for_others = set(callers.members(running.direct & ~unasked.direct))
-        launched = {names.stable_name(accessor.kernel) for accessor in certain if accessor.kernel}
-        for accessor in callers.members(direct):
-            if file.shares_a_gpu_with(accessor.copy.module):
-                intent = Intent.SURE if file in accessor.place else Intent.ORDINARY
-                intent = min(intent, Intent.LIKELY) if accessor in guessed else intent
-                is_certain = accessor in certain and _is_certain(accessor)
-                yield Route(file, accessor, None, intent, is_certain, accessor in for_others)
-        for node, table in sorted(foreign.items(), key=lambda item: item[0].address):
-            helper = _helper(callers, node, table, binary)
-            inline = set(callers.members(callers.inline_reach[node]))
-            for accessor in callers.members(callers.reach[node] & ~direct):
-                if file.shares_a_gpu_with(accessor.copy.module):
-                    is_inline = accessor in inline
-                    intent = _intent(file, helper, accessor, launched, is_inline=is_inline)
-                    is_certain = node in running.foreign and _is_certain(accessor)
-                    is_certain = is_certain and not _may_be_inlined(callers, own, accessor, certain)
-                    yield Route(
-                        file, accessor, helper, intent, is_certain, node not in unasked.foreign
-                    )
+    for file in callers.binaries:
+        reach = FileReach(callers, file, nodes[file])
+        every = chain(_direct(callers, file, reach), _through_helpers(callers, file, reach))
+        yield from (route for route in every if file.shares_a_gpu_with(route.accessor.copy.module))
 
 
-def _may_be_inlined(
-    callers: Callers, own: Sequence[Node], accessor: Accessor, direct: Iterable[Accessor]
-) -> bool:
-    """An optimiser that sees through a pointer to a function inlines it, but still takes its
-    address. The file then has the same access twice, and only its own one runs."""
-
-    def kind(one: Accessor) -> tuple[str, Access]:
-        return names.stable_name(one.kernel or ""), one.access
-
-    if kind(accessor) not in map(kind, direct):
-        return False
-    return all(accessor not in callers.members(callers.called_reach[node]) for node in own)
+def _direct(callers: Callers, file: Module, reach: FileReach) -> Iterator[Route]:
+    guessed = set(callers.members(reach.running.direct & ~reach.without_guesses.direct))
+    for_others = set(callers.members(reach.running.direct & ~reach.unasked.direct))
+    for accessor in callers.members(reach.possible.direct):
+        intent = Intent.SURE if file in accessor.place else Intent.ORDINARY
+        intent = min(intent, Intent.LIKELY) if accessor in guessed else intent
+        is_certain = accessor in reach.certain and _is_certain(accessor)
+        yield Route(file, accessor, None, intent, is_certain, accessor in for_others)
 
 
-class _Reached(NamedTuple):
-    direct: int  # The accessors that a file reaches without another file's code.
-    foreign: Mapping[Node, Node | None]  # That code, with the weak vtable or table that led to it.
-
-
-def _reached(
-    callers: Callers, file: Module, nodes: Sequence[Node], avoiding: Iterable[Node] = ()
-) -> _Reached:
-    direct, foreign, seen = 0, dict[Node, Node | None](), {*nodes, *avoiding}
-    pending: list[tuple[Node, Node | None]] = [(node, None) for node in nodes]
-    while pending:
-        node, table = pending.pop()
-        direct |= callers.direct.get(node, 0)
-        for callee in set(callers.callees[node]) - seen:
-            seen.add(callee)
-            if callers.files[callee] not in (None, file):
-                foreign[callee] = table
-            else:
-                is_inline = callers.function(callee).binding in (Binding.WEAK, Binding.UNIQUE)
-                pending.append((callee, table or (callee if is_inline else None)))
-    return _Reached(direct, foreign)
-
-
-def _unasked(callers: Callers, file: Module, called: Sequence[Node], running: _Reached) -> _Reached:
-    """What the file reaches without being called by another that has a copy."""
-    calling = {node: {callers.files[user] for user in callers.callers[node]} for node in called}
-    if all(files <= {None, file} for files in calling.values()):
-        return running
-    return _reached(callers, file, [node for node in called if calling[node] <= {None}])
+def _through_helpers(callers: Callers, file: Module, reach: FileReach) -> Iterator[Route]:
+    launched = {names.stable_name(accessor.kernel) for accessor in reach.certain if accessor.kernel}
+    for node, table in sorted(reach.possible.foreign.items(), key=lambda item: item[0].address):
+        helper = _helper(callers, node, table, callers.binaries[file])
+        inline = set(callers.members(callers.inline_reach[node]))
+        sure = set(callers.members(callers.sure_reach[node] * (node in reach.running.foreign)))
+        for accessor in callers.members(callers.reach[node] & ~reach.possible.direct):
+            intent = _intent(file, helper, accessor, launched, is_inline=accessor in inline)
+            is_certain = (
+                accessor in sure and _is_certain(accessor) and not reach.may_have_inlined(accessor)
+            )
+            is_for_others = node not in reach.unasked.foreign
+            yield Route(file, accessor, helper, intent, is_certain, is_for_others)
 
 
 def _helper(callers: Callers, node: Node, table: Node | None, binary: Binary) -> Helper:

@@ -254,3 +254,16 @@ def test_a_reader_that_serves_another_file_is_no_proof_against_its_own(nvcc):
     second = header + entry(WRITE + READ) + "void fetch(int *out) { look<<<1, 1>>>(out); }"
 
     assert both_ways(build(nvcc, first, second)) == ["warning[merged-launcher]"]
+
+
+def test_the_unused_tables_of_other_files_are_no_part_of_a_stripped_one(nvcc):
+    header = """
+        inline __global__ void look(int *out) { *out = g_state; }
+        static void (*kernels[])(int) = {nullptr, put};
+        KEPT inline void store(int index) { kernels[index]<<<1, 1>>>(1); }
+        KEPT inline void fetch(int *out) { look<<<1, 1>>>(out); }"""
+    user = BLANK + header + entry("store(index); fetch(out);")
+
+    library = builder.stripped(build(nvcc, user, BLANK + header, user))
+
+    assert verdicts(inspect(library)) == ["warning[merged-launcher]"]

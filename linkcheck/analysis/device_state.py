@@ -46,8 +46,16 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
     both = ours.keys() & theirs.keys()
     shared = _nodes(ours[symbol] for symbol in both)
     replaced = _nodes(ours[s] for s in both if ours[s].gives_way_to(theirs[s]))
-    # A runtime knows only the handles that were registered with it.
-    common_handles = set() if library.host.symbols.has_static_runtime else replaced
+    variable = external_variables(library.binary)[name].variable
+    is_managed = variable.space is Space.MANAGED
+
+    def is_common(use: _Use) -> bool:
+        """A runtime knows only the handles that were registered with it. But the shadow of a
+        managed variable is a pointer, which every runtime sets to its own copy."""
+        is_pointer = is_managed and not use.is_launch
+        return use.handle in replaced and (
+            is_pointer or not library.host.symbols.has_static_runtime
+        )
 
     def is_called(function: int) -> bool:
         """From outside. The `shared` exports came with the variable and are not the library's own:
@@ -57,17 +65,16 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
 
     def ways(*accesses: Access) -> Ways:
         chosen = [use for use in uses if use.access in accesses]
-        own = {use.function for use in chosen if use.handle not in common_handles}
-        foreign = {use.function for use in chosen if use.handle in common_handles}
+        own = {use.function for use in chosen if not is_common(use)}
+        foreign = {use.function for use in chosen if is_common(use)}
         direct = set(_above(calls, own, stops=replaced))
         beyond = _above(calls, foreign | direct & replaced, stops=set())
-        # The runtime may run either library's copy of a kernel whose launcher they share.
-        either = {u.function for u in chosen if u.is_launch and u.handle in common_handles}
+        # Either library's copy may serve a launcher or a managed variable's shadow that they share.
+        either = {u.function for u in chosen if is_common(u) and (u.is_launch or is_managed)}
         here = (direct - replaced).union(_above(calls, either, stops=set()))
         return Ways(any(map(is_called, here)), any(map(is_called, beyond)))
 
-    starts_zero = external_variables(library.binary)[name].variable.starts_zero
-    least = Access.UNTRACED if starts_zero else Access.WRITE
+    least = Access.UNTRACED if variable.starts_zero else Access.WRITE
     return Usage(
         has_writer=any(use.access >= least for use in uses),
         reads=ways(Access.READ),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from linkcheck.analysis.evidence import at_most_a_few, kernel_lines, locations, sources
+from linkcheck.analysis.merging import dropped_kernels
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
 from linkcheck.model.findings import Finding, Severity, template_identity
@@ -18,8 +19,8 @@ def folded_launchers(binary: Binary, rule: str) -> Iterator[Finding]:
     yield Finding(
         rule=rule,
         severity=Severity.WARNING,
-        message=f"launches of {count(len(stable), 'kernel')} may run a different kernel, with no"
-        " CUDA error: the linker folded their launchers",
+        message=f"launches of {count(len(stable), 'kernel')} may run a different kernel or"
+        " none: the linker folded their launchers",
         path=binary.path,
         identity=("folded", template_identity(stable[0])),
         evidence=tuple(at_most_a_few(kernel_lines(stable, "shares its launcher's address"))),
@@ -32,10 +33,17 @@ def folded_launchers(binary: Binary, rule: str) -> Iterator[Finding]:
 
 def _sharing_a_launcher(binary: Binary) -> list[tuple[Module, str]]:
     first, folded = dict[int, str](), set[int]()
+
+    def differ(one: str, other: str) -> bool:
+        """Two files' copies of a private kernel do, if the device link dropped only one."""
+        dropped = dropped_kernels(binary)
+        is_same = names.stable_name(one) == names.stable_name(other)
+        return not is_same or (one in dropped) != (other in dropped)
+
     for module in binary.modules:
         for kernel, launcher in module.registration.launchers.items():
             other = first.setdefault(launcher.address, kernel)
-            if other != kernel and names.stable_name(other) != names.stable_name(kernel):
+            if other != kernel and differ(other, kernel):
                 folded.add(launcher.address)
     return [
         (module, kernel)

@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import combinations, permutations
 from typing import NamedTuple
 
-from linkcheck.analysis.accessors import device_links
-from linkcheck.model.binary import Binary, BinaryKind, Linkage, Role
+from linkcheck.model.binary import Binary, BinaryKind, Role
 from linkcheck.model.coverage import Gap
 from linkcheck.model.file_names import base_name
 from linkcheck.model.host import Binding, Export, HostCode
@@ -30,17 +29,6 @@ class Library:
     def launchers(self) -> frozenset[int]:
         registrations = (module.registration for module in self.binary.modules)
         return frozenset(stub.address for r in registrations for stub in r.launchers.values())
-
-    @cached_property
-    def dropped_kernels(self) -> frozenset[str]:
-        """Those of -rdc code that are registered, and in no image."""
-        modules = self.binary.modules
-        relocatable = (module for module in modules if module.linkage is Linkage.RELOCATABLE)
-        registered = frozenset[str]().union(*(m.registration.launchers for m in relocatable))
-        linked = [image for module in device_links(self.binary) for image in module.images]
-        if not linked or any(image.problem for image in linked):
-            return frozenset()
-        return registered.difference(*(image.kernels for image in linked))
 
     @cached_property
     def interface(self) -> frozenset[str]:

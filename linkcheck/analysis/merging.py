@@ -1,4 +1,4 @@
-"""What the device linker keeps only one of."""
+"""What the device linker keeps only one of, or none."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -22,3 +22,16 @@ def merged_functions(binary: Binary) -> Mapping[Module, Mapping[str, frozenset[M
             for module in group:
                 found[module][function] = group
     return found
+
+
+@per_binary
+def dropped_kernels(binary: Binary) -> frozenset[str]:
+    """Those of -rdc code that are registered, and in no image."""
+    modules = binary.modules
+    relocatable = (module for module in modules if module.linkage is Linkage.RELOCATABLE)
+    registered = frozenset[str]().union(*(m.registration.launchers for m in relocatable))
+    links = (m for m in modules if m.linkage is Linkage.DEVICE_LINKED and m.kernels)
+    linked = [image for module in links for image in module.images]
+    if not linked or any(image.problem for image in linked):
+        return frozenset()
+    return registered.difference(*(image.kernels for image in linked))

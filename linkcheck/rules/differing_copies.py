@@ -228,7 +228,8 @@ initial values. It is a warning. Kernels that differ between the same files make
 Where a module puts its variables, the order of its subroutines and `-lineinfo` are not differences.
 
 Also different kernels that have one launcher, which a linker's `--icf=all` can bring about for
-those that take the same parameters.
+those that take the same parameters. With `-rdc`, so are two files' copies of a private kernel if
+the device link dropped one.
 """,
         why="""
 A macro or an option such as `--use_fast_math` changes a kernel's code and not its name. The linker

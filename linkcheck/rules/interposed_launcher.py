@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from linkcheck.analysis.evidence import symbol_lines
 from linkcheck.analysis.interposition import offsets
 from linkcheck.analysis.libraries import Library, Pair, libraries, no_call_graph, pairs
+from linkcheck.analysis.merging import dropped_kernels
 from linkcheck.model.coverage import Gap
 from linkcheck.model.findings import Evidence, Finding, Severity
 from linkcheck.model.host import CallGraph, Export
@@ -122,7 +123,8 @@ def _used(calls: CallGraph, replaced: Mapping[str, Export], among: frozenset[int
 def _taken_over_without_code(pair: Pair) -> Iterator[Finding]:
     """A device link drops the inline kernels that nothing launches, but not their launchers."""
     for first, victim, *_ in pair.orders:
-        if not (dropped := first.dropped_kernels - victim.dropped_kernels) or pair.is_kept_apart:
+        dropped = dropped_kernels(first.binary) - dropped_kernels(victim.binary)
+        if not dropped or pair.is_kept_apart:
             continue
         exports = victim.host.symbols.exports
         if lost := [s for s in pair.common_symbols() if s in dropped and exports[s].is_preemptible]:

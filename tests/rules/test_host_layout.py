@@ -1,5 +1,7 @@
 """Routes through host code that was linked or compiled in an unusual way."""
 
+import subprocess
+
 import pytest
 
 from tests.rules.libraries import MERGE, build, inspect, linker, serious, verdicts
@@ -139,3 +141,19 @@ def test_functions_that_precede_their_file_s_start_up_code_are_a_gap(nvcc):
     library = build(nvcc, text, text, flags=["-Xcompiler=-O2,-fno-toplevel-reorder"])
 
     assert verdicts(inspect(builder.stripped(library))) == ["gap[merged-helper]"]
+
+
+def test_a_launcher_that_was_folded_into_that_of_a_dropped_kernel(each_nvcc):
+    if "release 12" not in subprocess.check_output([each_nvcc, "--version"], text=True):
+        pytest.skip("from CUDA 13 each stub has a variable of its own, and none are folded")
+    header = "namespace { __global__ void get(int *out) { *out = 1; } }"
+    idle = header + "__global__ void other() {} void RUN() { other<<<1, 1>>>(); }"
+    user = header + "void RUN(int *out) { get<<<1, 1>>>(out); }"
+    link_flags = [*linker("lld"), "-Xlinker=--icf=all"]
+
+    def verdicts_of(*files):
+        flags = ["-rdc=true", "-Xcompiler=-O2,-ffunction-sections,-fdata-sections"]
+        return verdicts(inspect(build(each_nvcc, *files, flags=flags, link_flags=link_flags)))
+
+    assert verdicts_of(idle, user) == ["warning[differing-copies]"]
+    assert verdicts_of(user, user) == []

@@ -92,6 +92,25 @@ def test_an_exported_launcher_leads_to_the_other_library_s_device_link(nvcc):
     assert verdicts(linkcheck.inspect(paths)) == ["warning[duplicated-device-link]"]
 
 
+@pytest.mark.parametrize("runtime", [[], ["-l:libcudart.so.13"]], ids=["static", "shared"])
+def test_an_exported_managed_variable_points_at_either_library_s_copy(runtime, nvcc):
+    text = """
+        __managed__ int g_state;
+        static __global__ void put() { g_state = 1; }
+        __attribute__((noinline)) inline void store() { put<<<1, 1>>>(); }
+        int RUN() { store(); cudaDeviceSynchronize(); return g_state; }"""
+    paths = [
+        build(nvcc, text.replace("RUN", name), flags=["-rdc=true"], link_flags=runtime)
+        for name in ("first", "second")
+    ]
+
+    (finding,) = (
+        f for f in linkcheck.inspect(paths).findings if f.rule == "duplicated-device-link"
+    )
+
+    assert "calls can write the copy" in finding.message
+
+
 def test_libraries_share_the_handle_of_an_exported_inline_kernel(nvcc):
     header = INITIALISED + "inline __global__ void look(int *out) { *out = g_state; }"
     flags = ["-rdc=true", "-device-entity-has-hidden-visibility=false"]

@@ -109,10 +109,11 @@ def environment(options, scratch):
 
 
 def cliffs(options, scratch):
-    """Wheels that are hard for one analysis each: once flags, PTX, the call graph, and launches."""
+    """Each is hard for one analysis: once flags, PTX, the call graph, launches, and constants."""
     requirements = ["kedm-cuda12x==0.10.1", "catboost==1.2.10", "open3d==0.20.0"]
     requirements += ["sgl-kernel==0.3.21"]
     commands = {each: [*INSPECT, wheels.wheel(each, python="3.12")] for each in requirements}
+    commands["bitsandbytes==0.50.2"] = [*INSPECT, wheels.wheel("bitsandbytes==0.50.2", "aarch64")]
     measure("Wheel", commands, options.runs, scratch)
 
 

@@ -221,11 +221,34 @@ class Callers:
         holders = (holder for launcher in self._launchers for holder in self.callers[launcher])
         return list(filter(self._is_unnamed_table, holders))
 
+    @cached_property
+    def stray_words(self) -> set[Node]:
+        """A table is kept from the first file that uses it. So these words of unnamed tables, which
+        point into a later file, belong to another table that nothing uses."""
+
+        def numbers(nodes: Iterable[Node]) -> list[int]:
+            return [file.number for node in nodes if (file := self.files[node])]
+
+        return {
+            word
+            for word in filter(self._is_unnamed_table, self.callers)
+            for entry in numbers(self.callees[word])
+            if any(user < entry for user in numbers(self.callers[word]))
+        }
+
+    def calling_files(self, node: Node) -> set[Module]:
+        """Those whose code uses it, or a table that holds it."""
+        users = set(self.callers[node])
+        for _ in range(2):  # An object may point at a vtable, which points at the function.
+            users.update(*(self.callers[user] for user in users if self.files[user] is None))
+        return {file for user in users if (file := self.files[user])}
+
     def _is_sure(self, caller: Node, callee: Node) -> bool:
         """Not for an unnamed table that points into another file. Its bounds were guessed."""
-        own = (None, self.files[caller])
-        is_guessed = self.files[caller] and self._is_unnamed_table(callee)
-        return not is_guessed or all(self.files[entry] in own for entry in self.callees[callee])
+        if not (self.files[caller] and self._is_unnamed_table(callee)):
+            return True
+        homes = {self.files[entry] for entry in self.callees[callee]}
+        return homes <= {None, self.files[caller]} and callee not in self.stray_words
 
 
 def _below(roots: Iterable[Node], callees: Callable[[Node], Iterable[Node]]) -> set[Node]:

@@ -107,6 +107,9 @@ def conflicts(symbol: str, *libraries: Binary) -> list[Conflict]:
     for same in group_by(every, lambda route: route.file).values():
         found += _splits(same, whole)
         found += (_shared(side, whole[place]) for place, side in sides(same).items())
+        # The linker may keep one file's inline writer though only other files call it.
+        if len(unasked := [route for route in same if not route.is_for_others]) < len(same):
+            found += (_overwritten(side, whole[place]) for place, side in sides(unasked).items())
         # Code that perhaps never runs must not excuse the rest.
         if len(running := [route for route in same if route.is_certain]) < len(same):
             found += (conflict.at_most(Risk.LIKELY) for conflict in _splits(running, whole))
@@ -167,8 +170,8 @@ def _is_harmless_split(written: Side, read: Side) -> bool:
 
 
 def _is_excused_by_an_untraced_address(written: Side, read: Side) -> bool:
-    """The file writes a copy that it never reads, and no write to the one that it reads is seen."""
-    is_one_way = written.writes and not (written.may_read or read.writes)
+    """The file is seen to write one copy and not to read it, and not to write the one it reads."""
+    is_one_way = written.writes and not (written.reads or read.writes)
     is_merged = written.has_merged_helper or read.has_merged_helper
     return is_one_way and is_merged and written.has_declaration_of(read)
 
@@ -225,6 +228,16 @@ def _shared(side: Side, whole: Side) -> Conflict | None:
     return Conflict(side, side, Risk.NONE_TODAY) if is_noteworthy else None
 
 
+def _overwritten(side: Side, whole: Side) -> Conflict | None:
+    """One source file only reads an initial value, which merged code lets another overwrite."""
+    if side.may_write or side.starts_as_zeros or side.intent < Intent.LIKELY:
+        return None
+    file, is_merged = side.routes[0].file, len(side.place) > 1
+    others = (route for route in whole.routes if route.file is not file and is_write(route))
+    writers = [route for route in others if is_merged or route.intent >= Intent.LIKELY]
+    return Conflict(Side(writers), side, Risk.LIKELY) if writers else None
+
+
 def _never_written(written: Side, read: Side) -> Conflict | None:
     """Both sides are the whole program's."""
     if not (written.may_write and written.has_declaration_of(read)):
@@ -237,7 +250,8 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
         return None
     has_no_reader = written.writes and not written.may_read
     if read.may_write:  # Something takes its address, and may do either.
-        if written.jobs == read.jobs or (read.is_self_contained and not has_no_reader):
+        is_complete = read.is_self_contained and not (has_no_reader or _lacks_a_half(written, read))
+        if written.jobs == read.jobs or is_complete:
             return None
         risk = Risk.LIKELY if has_no_reader and not read.is_self_contained else Risk.UNKNOWN
         return Conflict(written, read, risk) if has_no_reader or read.starts_as_zeros else None
@@ -251,6 +265,12 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
     may_get_the_upload = written.host_may_write and written.place <= read.place
     is_likely = written.writes or read.starts_as_zeros or may_get_the_upload
     return Conflict(written, read, Risk.LIKELY) if is_likely else None
+
+
+def _lacks_a_half(written: Side, read: Side) -> bool:
+    """Apart from the untraced code that both have, one only reads and the other may only write."""
+    untraced = {job(route) for route in read.routes if route.accessor.may_write}
+    return read.reads and not written.reads and untraced < written.jobs
 
 
 def _doubts(every: Sequence[Route]) -> Iterator[Conflict]:

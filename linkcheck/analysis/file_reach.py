@@ -25,7 +25,7 @@ class FileReach:
         self._called = [node for node in own if node in callers.surely_called]
         anyone_s = [node for node in callers.unattributed if node.binary is callers.binaries[file]]
         self.possible = self._from([*own, *anyone_s])
-        self.running = self._from(self._called)
+        self.running = self._from(self._called, avoiding=callers.stray_words)
         self.certain = set(callers.members(self.running.direct))
 
     @cached_property
@@ -36,8 +36,7 @@ class FileReach:
     @cached_property
     def unasked(self) -> Reached:
         """Without being called by another source file that has a copy."""
-        files, users = self._callers.files, self._callers.callers
-        calling = {node: {files[user] for user in users[node]} - {None} for node in self._called}
+        calling = {node: self._callers.calling_files(node) for node in self._called}
         if all(others <= {self._file} for others in calling.values()):
             return self.running
         return self._from([node for node in self._called if not calling[node]])

@@ -145,10 +145,7 @@ def _through_helpers(callers: Callers, file: Module, reach: FileReach) -> Iterat
 
 def _helper(callers: Callers, node: Node, table: Node | None, binary: Binary) -> Helper:
     home = callers.files[node]
-    users = set(callers.callers[node])
-    for _ in range(2):  # An object may point at a vtable, which points at the function.
-        users.update(*(callers.callers[user] for user in users if callers.files[user] is None))
-    is_called_at_home = any(callers.files[user] is home for user in users)
+    is_called_at_home = home in callers.calling_files(node)
     function = callers.function(node)
     if table and function.binding is not Binding.WEAK:
         function = callers.function(table)

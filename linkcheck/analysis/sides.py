@@ -72,6 +72,10 @@ class Side:
         return any(map(is_write, self.routes))
 
     @cached_property
+    def reads(self) -> bool:
+        return any(route.accessor.access is Access.READ for route in self.routes)
+
+    @cached_property
     def may_write(self) -> bool:
         return any(route.accessor.may_write for route in self.routes)
 

@@ -157,3 +157,11 @@ def test_a_launcher_that_was_folded_into_that_of_a_dropped_kernel(each_nvcc):
 
     assert verdicts_of(idle, user) == ["warning[differing-copies]"]
     assert verdicts_of(user, user) == []
+
+
+def test_a_profiler_s_hook_does_not_make_a_device_function_its_own_caller(nvcc):
+    text = "__device__ int one() { return 1; } __global__ void fill(int *out) { *out = one(); }"
+
+    library = build(nvcc, text, flags=["-Xcompiler=-O1,-finstrument-functions"])
+
+    assert verdicts(inspect(library)) == []

@@ -267,3 +267,65 @@ def test_the_unused_tables_of_other_files_are_no_part_of_a_stripped_one(nvcc):
     library = builder.stripped(build(nvcc, user, BLANK + header, user))
 
     assert verdicts(inspect(library)) == ["warning[merged-launcher]"]
+
+
+def test_a_writer_that_is_kept_from_a_file_that_only_reads(nvcc):
+    """Unoptimised, the first file has the writer for a function that it never calls."""
+    header = f"""
+        KEPT inline void store() {{ {WRITE} }}
+        KEPT inline void fetch(int *out) {{ {READ} }}
+        __attribute__((used)) static void step() {{ store(); }}"""
+    text = INITIALISED + header
+
+    library = build(nvcc, text + entry("fetch(out);"), text + entry("step(); fetch(out);"))
+
+    assert verdicts(inspect(library)) == ["warning[merged-helper]"]
+
+
+def test_an_untraced_address_does_not_stand_in_for_the_read(nvcc):
+    header = """
+        KEPT inline void fetch(int *out) { cudaMemcpyFromSymbol(out, g_state, 4); }
+        static void *volatile kept;"""
+    store = "void *at; cudaGetSymbolAddress(&at, g_state); cudaMemset(at, 1, 4); kept = at;"
+    text = BLANK + header + entry(store + "fetch(out);")
+
+    library = builder.stripped(build(nvcc, text, text, flags=["-O2", HIDDEN]))
+
+    assert verdicts(inspect(library)) == ["gap[merged-helper]"]
+
+
+def test_a_stripped_table_of_a_later_file_is_no_part_of_a_merged_one(nvcc):
+    header = """
+        inline __global__ void look(int *out) { *out = g_state; }
+        static void step(int *out) { look<<<1, 1>>>(out); }
+        inline void (*steps[])(int *) = {nullptr, step};
+        static void (*kernels[])(int) = {nullptr, put};
+        KEPT inline void store(int index) { kernels[index]<<<1, 1>>>(1); }"""
+    text = BLANK + header + entry("store(index); steps[index](out);")
+
+    library = builder.stripped(build(nvcc, text, text, flags=[HIDDEN]))
+
+    assert verdicts(inspect(library)) == ["warning[merged-launcher]"]
+
+
+def test_a_cached_address_is_set_up_though_another_is_looked_up_anyway(nvcc):
+    header = """
+        static void *address() { void *at; cudaGetSymbolAddress(&at, g_state); return at; }
+        inline void store() { static void *at = address(); cudaMemset(at, 1, 4); }"""
+    text = BLANK + header + entry("store(); cudaMemcpy(out, address(), 4, cudaMemcpyDefault);")
+
+    library = build(nvcc, text, text, flags=["-O2"])
+
+    assert verdicts(inspect(library)) == ["warning[shared-once-flag]"]
+
+
+def test_untraced_code_that_both_files_have_does_not_complete_a_hand_over(nvcc):
+    header = """
+        static __global__ void leak(int **out) { *out = &g_state; }
+        static __global__ void leak_too(int **out) { out[1] = &g_state; }"""
+    both = "leak<<<1, 1>>>((int **)out);"
+    files = entry(both + "leak_too<<<1, 1>>>((int **)out);"), entry(both + READ)
+
+    library = build(nvcc, *(BLANK + header + file for file in files))
+
+    assert verdicts(inspect(library)) == ["gap[unwritten-copy]"]

@@ -17,6 +17,7 @@ from linkcheck.recover.host.runtime import CONFIGURE_LAUNCH, Runtime
 
 _BODY_BYTES = 64  # From the store to the call.
 _ALIAS_BYTES = 16  # GCC folds equal bodies: it keeps one, and the others only call it.
+_PROFILER_HOOKS = ("__cyg_profile_func_enter", "mcount", "_mcount", "__fentry__")
 _HOST_ONLY_IMPORTS = ("_Z", "Py", "_Py")  # Of a C++ library, or of Python.
 
 
@@ -52,7 +53,9 @@ class DeviceCalls:
     def _is_first_step(self, code: range, site: int) -> bool:
         """Whether the function makes that call before any other, and before any branch."""
         trace = self._machine.run(code.start, bounds=range(code.start, site + 1))
-        return [call.site for call in trace.calls] == [site] and not trace.jump_targets
+        hooks = [hook for name in _PROFILER_HOOKS for hook in self._references.imported(name)]
+        calls = [c.site for c in trace.calls if self._references.callee(c.target) not in hooks]
+        return calls == [site] and not trace.jump_targets
 
     def _is_conditional(self, code: range, site: int) -> bool:
         """The arguments of `<<<...>>>` wait for a test that only running out of memory fails."""

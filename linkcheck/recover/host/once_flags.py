@@ -129,6 +129,7 @@ class OnceFlags:
                     if uses.is_set(start, taken, other) and not self._gives_up(flow, taken, other):
                         both = work_of(frozenset(taken)), work_of(frozenset(other))
                         work = self._guarded_work(flow, code, taken, *both)
+                        work |= self._cached_look_ups(flow, flag, taken - other)
                         yield from self._guarding(function, work, _MAX_DEPTH)
 
     def _guarded_work(
@@ -144,6 +145,14 @@ class OnceFlags:
         own_calls = (c for c in flow.calls(taken) if self._code.callee(c.target) not in instead)
         given = {c.arguments[0] for c in own_calls if not self._code.file.is_code(c.arguments[0])}
         return (work - instead) | (self._fillers & given)
+
+    def _cached_look_ups(self, flow: Flow, flag: range, guarded: Collection[int]) -> _Work:
+        """An address that is kept for later is set-up, even if the other side looks one up too."""
+        callees = (self._code.callee(call.target) for call in flow.calls(guarded))
+        stored = (store.address for start in guarded for store in flow.blocks[start].trace.stores)
+        is_kept = any(isinstance(address, int) and int(address) not in flag for address in stored)
+        looks_up = any(callee in self._code.look_ups for callee in callees)
+        return self._work(flow, guarded) if is_kept and looks_up else set()
 
     def _guarding(self, function: int, work: Iterable[int | None], limit: int) -> Iterator[Guard]:
         reached = sorted(self._set_up[callee] for callee in work if callee in self._set_up)

@@ -18,6 +18,7 @@ CHUNK = 1 << 20
 _CACHED_PAGES = 256
 _MAX_STRING = 1 << 20
 _POINTER_SECTIONS = (".data", ".got")  # Where a program keeps tables of pointers.
+POINTER_LIST = ".rela.linkcheck"  # Our own link of objects lists them all, which saves a search.
 # The one encoding of .eh_frame_hdr that linkers write: a count, then 32-bit relative addresses.
 _SEARCH_TABLE = b"\x01\x1b\x03\x3b"
 
@@ -129,7 +130,7 @@ class HostFile:
         targets = [table["addend"] + self.symbols.dynamic_rows(table["symbol"])["value"]]
         # RELR and fixed-address files keep pointers in place, where any word may be one.
         is_in_place = not self.is_position_independent or self.sections_named(".relr.dyn")
-        for section in self._sections if is_in_place else ():
+        for section in self._sections if is_in_place and not self.elf.named(POINTER_LIST) else ():
             if section.name.startswith(_POINTER_SECTIONS) or (
                 section.name.startswith(".rodata") and not self.is_position_independent
             ):

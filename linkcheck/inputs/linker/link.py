@@ -71,6 +71,7 @@ class Link:
         self._addresses = self._resolve()
         self._slots: dict[int, int] = {}  # In the offset table, by the address that each holds.
         self._unknown: set[int] = set()
+        self._pointers = [np.zeros(0, elf.RELA)]
         symbols, functions, batches = list[Table](), list[Table](), _batches(units)
         with in_workers(lambda n: list(map(self._place, batches[n])), len(batches), jobs) as placed:
             for batch in placed:
@@ -191,6 +192,8 @@ class Link:
                 values = (values & -PAGE) - (places & -PAGE)
             case Origin.TABLE:
                 values = values - self._starts[Area.GOT]
+        if (how.target, how.origin, how.size) == (Target.SYMBOL, Origin.ZERO, 8):
+            self._list_pointers(places, values)
 
         first = int(places.min())
         span = self._image.part(first - BASE, int(places.max()) - first + how.size)
@@ -202,6 +205,12 @@ class Link:
             words &= ~(mask << position)
             words |= (values.astype(np.uint64) >> source & mask) << position
         memory[places - first] = words
+
+    def _list_pointers(self, places: Table, values: Table) -> None:
+        is_data = places >= self._starts[Area.RODATA]
+        listed = np.zeros(np.count_nonzero(is_data), elf.RELA)
+        listed["offset"], listed["addend"] = places[is_data], values[is_data]
+        self._pointers.append(listed)
 
     def _slots_for(self, targets: Table) -> Table:
         slots = [self._slots.setdefault(t, len(self._slots)) for t in targets.tolist()]
@@ -233,7 +242,8 @@ class Link:
         self._sizes[Area.EH_FRAME_HDR] = len(listing)
         areas = {area: (int(self._starts[area]), self._sizes[area]) for area in list(Area)[1:]}
         named = list(zip(symbols, (unit.names for unit in self._units), strict=True))
-        tables = output.Tables(self._imports, np.array(bindings, elf.RELA), named)
+        pointers = np.concatenate(self._pointers)
+        tables = output.Tables(self._imports, np.array(bindings, elf.RELA), pointers, named)
         file = output.finish(self._spool, self._image, self._machine.number, areas, tables)
         starts = (file.start + self._starts - BASE).tolist()
         return Patchwork.of(file, {starts[area] + at: data for area, at, data in self._borrowed})

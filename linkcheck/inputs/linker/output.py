@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkcheck.formats import elf_tables as elf
+from linkcheck.formats.host_file import POINTER_LIST
 from linkcheck.formats.region import Region
 from linkcheck.formats.tables import Table, distinct
 from linkcheck.inputs.files import Spool
@@ -26,6 +27,7 @@ _ET_EXEC, _PT_LOAD = 2, 1
 class Tables(NamedTuple):
     imports: Sequence[str]
     bindings: Table
+    pointers: Table
     symbols: Sequence[tuple[Table, elf.Strings]]
 
 
@@ -64,6 +66,7 @@ def finish(
     dynamic, dynamic_names = _imports(tables.imports)
     static, static_names = _symbols(tables.symbols)
     append(".rela.dyn", elf.SHT_RELA, tables.bindings.tobytes(), elf.SHF_ALLOC)
+    append(POINTER_LIST, elf.SHT_RELA, tables.pointers.tobytes(), elf.SHF_ALLOC)
     append(".dynsym", elf.SHT_DYNSYM, dynamic.tobytes())
     append(".dynstr", elf.SHT_STRTAB, dynamic_names)
     append(".symtab", elf.SHT_SYMTAB, static.tobytes())

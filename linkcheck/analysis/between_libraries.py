@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from linkcheck.analysis.conflicts import Cause, Conflict, Verdict, conflicts, judge, verdicts
 from linkcheck.analysis.libraries import Pair, libraries, pairs
+from linkcheck.analysis.routes import routes
 from linkcheck.analysis.sides import Risk
 from linkcheck.model.binary import Binary
 from linkcheck.model.rule import Context
@@ -25,21 +26,23 @@ def verdicts_between(context: Context) -> Iterator[tuple[Pair, Verdict]]:
 def verdicts_within(binary: Binary, cause: Cause, context: Context) -> Iterator[Verdict]:
     """The binary's own. If another library's exports can hide an error, load order decides."""
     for verdict in (verdict for verdict in verdicts(binary) if verdict.cause is cause):
-        if verdict.risk is Risk.CERTAIN and _can_be_hidden(verdict.symbol, binary, context):
+        if verdict.risk is Risk.CERTAIN and _can_be_hidden(verdict, binary, context):
             yield replace(verdict, conflicts=[c.at_most(Risk.LIKELY) for c in verdict.conflicts])
         else:
             yield verdict
 
 
-def _can_be_hidden(symbol: str, binary: Binary, context: Context) -> bool:
+def _can_be_hidden(verdict: Verdict, binary: Binary, context: Context) -> bool:
+    """Not by another build of the library, after which none of this one's code would run at all."""
+    symbol, files = verdict.symbol, {route.file for route in verdict.routes if route.is_certain}
     sharers = tuple(other for other in context.binaries if symbol in other.private_variables)
-    for pair in pairs(libraries(Context(sharers))):
-        for order in pair.orders:
-            if order.second.binary is binary and not order.is_kept_apart:
-                found = conflicts(symbol, order.first.binary, binary)
-                if all(conflict.risk < Risk.CERTAIN for conflict in found):
-                    return True
-    return False
+    orders = (order for pair in pairs(libraries(Context(sharers))) for order in pair.orders)
+    earlier = (o.first.binary for o in orders if o.second.binary is binary and not o.is_kept_apart)
+    return any(
+        all(conflict.risk < Risk.CERTAIN for conflict in conflicts(symbol, first, binary))
+        and files <= {route.file for route in routes(symbol, first, binary) if route.is_certain}
+        for first in earlier
+    )
 
 
 def shared_state(pair: Pair) -> list[str]:

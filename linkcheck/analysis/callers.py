@@ -139,10 +139,8 @@ class Callers:
 
     @cached_property
     def sure_reach(self) -> Mapping[Node, int]:
-        """And without a table that may be another's."""
-        return self._spread(
-            lambda _: True, lambda node: (c for c in self.callers[node] if self._is_sure(c, node))
-        )
+        """And without a word that is in another table than it seems."""
+        return self._spread(lambda node: node not in self.stray_words)
 
     @cached_property
     def called_reach(self) -> Mapping[Node, int]:
@@ -223,18 +221,14 @@ class Callers:
 
     @cached_property
     def stray_words(self) -> set[Node]:
-        """A table is kept from the first file that uses it. So these words of unnamed tables, which
-        point into a later file, belong to another table that nothing uses."""
-
-        def numbers(nodes: Iterable[Node]) -> list[int]:
-            return [file.number for node in nodes if (file := self.files[node])]
-
-        return {
-            word
-            for word in filter(self._is_unnamed_table, self.callers)
-            for entry in numbers(self.callees[word])
-            if any(user < entry for user in numbers(self.callers[word]))
-        }
+        """The words of an unnamed table from where it seems to go on into a later source file. They
+        belong to that file's copy of the table, which nothing uses."""
+        found, first_files = set(), dict[frozenset[Node], int]()
+        for word in sorted(filter(self._is_unnamed_table, self.callers), key=lambda w: w.address):
+            for file in filter(None, map(self.files.__getitem__, self.callees[word])):
+                if first_files.setdefault(frozenset(self.callers[word]), file.number) < file.number:
+                    found.add(word)
+        return found
 
     def calling_files(self, node: Node) -> set[Module]:
         """Those whose code uses it, or a table that holds it."""

@@ -53,9 +53,8 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         """A runtime knows only the handles that were registered with it. But the shadow of a
         managed variable is a pointer, which every runtime sets to its own copy."""
         is_pointer = is_managed and not use.is_launch
-        return use.handle in replaced and (
-            is_pointer or not library.host.symbols.has_static_runtime
-        )
+        is_alone = library.host.symbols.has_static_runtime and not is_pointer
+        return use.handle in replaced and not is_alone
 
     def is_called(function: int) -> bool:
         """From outside. The `shared` exports came with the variable and are not the library's own:

@@ -294,20 +294,6 @@ def test_an_untraced_address_does_not_stand_in_for_the_read(nvcc):
     assert verdicts(inspect(library)) == ["gap[merged-helper]"]
 
 
-def test_a_stripped_table_of_a_later_file_is_no_part_of_a_merged_one(nvcc):
-    header = """
-        inline __global__ void look(int *out) { *out = g_state; }
-        static void step(int *out) { look<<<1, 1>>>(out); }
-        inline void (*steps[])(int *) = {nullptr, step};
-        static void (*kernels[])(int) = {nullptr, put};
-        KEPT inline void store(int index) { kernels[index]<<<1, 1>>>(1); }"""
-    text = BLANK + header + entry("store(index); steps[index](out);")
-
-    library = builder.stripped(build(nvcc, text, text, flags=[HIDDEN]))
-
-    assert verdicts(inspect(library)) == ["warning[merged-launcher]"]
-
-
 def test_a_cached_address_is_set_up_though_another_is_looked_up_anyway(nvcc):
     header = """
         static void *address() { void *at; cudaGetSymbolAddress(&at, g_state); return at; }
@@ -329,3 +315,12 @@ def test_untraced_code_that_both_files_have_does_not_complete_a_hand_over(nvcc):
     library = build(nvcc, *(BLANK + header + file for file in files))
 
     assert verdicts(inspect(library)) == ["gap[unwritten-copy]"]
+
+
+def test_a_stripped_table_may_hold_a_later_file_s_kernel(nvcc):
+    header = BLANK + "__global__ void look(int *out);"
+    table = "inline void (*kernels[])(int *) = {nullptr, look};"
+    user = header + table + entry(WRITE + "kernels[index]<<<1, 1>>>(out);")
+    owner = header + "__global__ void look(int *out) { *out = g_state; }"
+
+    assert both_ways(build(nvcc, user, owner, flags=[HIDDEN])) == ["error[unwritten-copy]"]

@@ -180,6 +180,15 @@ def test_an_error_that_another_library_s_exports_hide_depends_on_load_order(nvcc
     assert "warning[merged-helper]" in verdicts(linkcheck.inspect([faulty, whole]))
 
 
+def test_a_mended_build_hides_no_error_of_the_old_one(nvcc):
+    text = BLANK + f"KEPT inline void fetch(int *out) {{ {READ} }}" + entry(WRITE + "fetch(out);")
+    mended = text.replace("inline", "static")
+
+    report = linkcheck.inspect([build(nvcc, text, text), build(nvcc, mended, mended)])
+
+    assert "error[merged-helper]" in verdicts(report)
+
+
 def test_a_writer_that_both_libraries_export_is_the_first_one_s(libraries):
     header = BLANK + f"API void set_up() {{ {WRITE} }}"
 

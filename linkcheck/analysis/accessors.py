@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
-from linkcheck.analysis.merging import merged_functions
+from linkcheck.analysis.merging import device_links, merged_functions
 from linkcheck.analysis.private_state import Use, uses
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Copy, Linkage, Module
@@ -98,11 +98,6 @@ def may_be_written(binary: Binary, symbol: str) -> bool:
 @per_binary
 def _cache(_: Binary) -> dict[str, Accessors]:
     return {}
-
-
-@per_binary
-def device_links(binary: Binary) -> list[Module]:
-    return [m for m in binary.modules if m.linkage is Linkage.DEVICE_LINKED and m.kernels]
 
 
 def _on_host(binary: Binary, copies: Sequence[Copy]) -> Iterator[Accessor]:

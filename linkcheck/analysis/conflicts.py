@@ -16,7 +16,8 @@ from itertools import permutations, product
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
-from linkcheck.analysis.accessors import Place, device_links, may_be_written
+from linkcheck.analysis.accessors import Place, may_be_written
+from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import duplicated_state
 from linkcheck.analysis.routes import Intent, Route, routes
 from linkcheck.analysis.sides import (

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from linkcheck.analysis.accessors import device_links
 from linkcheck.analysis.interposition import offsets
 from linkcheck.analysis.libraries import Library
+from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import external_variables
 from linkcheck.model.binary import Binary
 from linkcheck.model.device import Access, Space, Variable

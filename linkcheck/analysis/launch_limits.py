@@ -7,7 +7,6 @@ from functools import cache
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
-from linkcheck.analysis.accessors import device_links
 from linkcheck.analysis.evidence import (
     bare_name,
     function_label,
@@ -16,6 +15,7 @@ from linkcheck.analysis.evidence import (
     locations,
     sources,
 )
+from linkcheck.analysis.merging import device_links
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Linkage, Module
 from linkcheck.model.coverage import Gap

@@ -8,6 +8,11 @@ from linkcheck.model.binary import Binary, Linkage, Module
 
 
 @per_binary
+def device_links(binary: Binary) -> list[Module]:
+    return [m for m in binary.modules if m.linkage is Linkage.DEVICE_LINKED and m.kernels]
+
+
+@per_binary
 def merged_functions(binary: Binary) -> Mapping[Module, Mapping[str, frozenset[Module]]]:
     """Like `Binary.merged_kernels`, for inline and template functions that -rdc code calls."""
     definers = defaultdict(set)
@@ -27,11 +32,9 @@ def merged_functions(binary: Binary) -> Mapping[Module, Mapping[str, frozenset[M
 @per_binary
 def dropped_kernels(binary: Binary) -> frozenset[str]:
     """Those of -rdc code that are registered, and in no image."""
-    modules = binary.modules
-    relocatable = (module for module in modules if module.linkage is Linkage.RELOCATABLE)
+    relocatable = (module for module in binary.modules if module.linkage is Linkage.RELOCATABLE)
     registered = frozenset[str]().union(*(m.registration.launchers for m in relocatable))
-    links = (m for m in modules if m.linkage is Linkage.DEVICE_LINKED and m.kernels)
-    linked = [image for module in links for image in module.images]
+    linked = [image for module in device_links(binary) for image in module.images]
     if not linked or any(image.problem for image in linked):
         return frozenset()
     return registered.difference(*(image.kernels for image in linked))

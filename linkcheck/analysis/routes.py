@@ -133,7 +133,8 @@ def _through_helpers(callers: Callers, file: Module, reach: FileReach) -> Iterat
     for node, table in sorted(reach.possible.foreign.items(), key=lambda item: item[0].address):
         helper = _helper(callers, node, table, callers.binaries[file])
         inline = set(callers.members(callers.inline_reach[node]))
-        sure = set(callers.members(callers.sure_reach[node] * (node in reach.running.foreign)))
+        is_running = node in reach.running.foreign
+        sure = set(callers.members(callers.sure_reach[node] if is_running else 0))
         for accessor in callers.members(callers.reach[node] & ~reach.possible.direct):
             intent = _intent(file, helper, accessor, launched, is_inline=accessor in inline)
             is_certain = (

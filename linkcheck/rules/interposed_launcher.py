@@ -54,9 +54,10 @@ def check(context: Context) -> Iterator[Finding | Gap]:
         if not pair.has_two_runtimes:
             yield from _taken_over_without_code(pair)
             continue
-        yield from _handed_over(pair)
-        may_meet = not pair.is_kept_apart
-        for symbol in pair.common_symbols():
+        common, may_meet = pair.common_symbols(), not pair.is_kept_apart
+        if may_meet:
+            yield from _handed_over(pair, common)
+        for symbol in common:
             for victim in both:
                 export = victim.host.symbols.exports[symbol]
                 if not (export.is_function and export.is_preemptible):
@@ -80,9 +81,8 @@ def check(context: Context) -> Iterator[Finding | Gap]:
     yield from (no_call_graph(library.binary, RULE.name) for library in every if library in unread)
 
 
-def _handed_over(pair: Pair) -> Iterator[Finding]:
+def _handed_over(pair: Pair, common: list[str]) -> Iterator[Finding]:
     """Exports that take a launcher or a shadow to a runtime that it was not registered with."""
-    common = [] if pair.is_kept_apart else pair.common_symbols()
     for other, victim, *_ in pair.orders:
         exports, calls = victim.host.symbols.exports, victim.host.calls
         replaced = {s: exports[s] for s in common if exports[s].is_preemptible}

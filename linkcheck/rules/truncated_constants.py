@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from linkcheck.analysis.accessors import device_links
 from linkcheck.analysis.evidence import at_most_a_few, sources
+from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import host_access, uses
 from linkcheck.analysis.routes import routes
 from linkcheck.model import names

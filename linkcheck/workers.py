@@ -51,17 +51,23 @@ def in_workers(
         yield map(work, order)
         return
     own: dict[int, Result] = {}
-    is_taken = mmap.mmap(-1, tasks)  # Shared with the workers. A race only repeats a task.
+    is_taken = mmap.mmap(-1, tasks)  # Shared with the workers.
+
+    def take(find: Callable[[bytes, int], int], least: int) -> int | None:
+        """Under the lock, since a task that writes to a file must not run twice."""
+        with mailbox.locked():
+            if (task := find(b"\0", least)) < 0:
+                return None
+            is_taken[task] = True
+            return task
 
     def serve() -> None:
-        while (task := is_taken.find(b"\0")) >= 0:
-            is_taken[task] = True
+        while (task := take(is_taken.find, 0)) is not None:
             mailbox.put(task, work(task))
 
     def result(task: int) -> Result:
         while task not in own and not mailbox.has(task):
-            if (last := is_taken.rfind(b"\0")) >= task:
-                is_taken[last] = True
+            if (last := take(is_taken.rfind, task)) is not None:
                 own[last] = work(last)
             elif not mailbox.wait() and not mailbox.has(task):
                 return work(task)
@@ -100,12 +106,12 @@ class _Mailbox:
 
     def put(self, task: int, result: object) -> None:
         data = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-        with self._locked():
+        with self.locked():
             start = os.fstat(self._descriptor).st_size
             os.ftruncate(self._descriptor, start + len(data))
         if os.pwrite(self._descriptor, data, start) < len(data):
             raise OSError("no room for a result")
-        with self._locked():
+        with self.locked():
             self._starts[task], self._sizes[task] = start, len(data)
         self.bell.writer.write(b"!")
 
@@ -117,12 +123,12 @@ class _Mailbox:
         return bool(self.bell.reader.read(io.DEFAULT_BUFFER_SIZE))
 
     def get(self, task: int) -> Any:
-        with self._locked():
+        with self.locked():
             start, size = self._starts[task], self._sizes[task]
         return pickle.loads(os.pread(self._descriptor, size, start))
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
         try:
             yield

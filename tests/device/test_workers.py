@@ -58,6 +58,16 @@ def test_with_no_room_for_the_workers_results_the_work_is_still_done(monkeypatch
     assert run(lambda task: time.sleep(0.001) or str(task)) == list(map(str, range(TASKS)))
 
 
+def test_no_task_is_done_twice(tmp_path):
+    with (
+        (tmp_path / "log").open("ab", buffering=0) as log,
+        in_workers(lambda task: log.write(b"%d\n" % task), 20_000, 4) as results,
+    ):
+        list(results)
+
+    assert sorted(map(int, (tmp_path / "log").read_bytes().split())) == list(range(20_000))
+
+
 def test_a_bug_in_a_worker_is_raised():
     with pytest.raises(ZeroDivisionError):
         run(lambda task: 1 / task)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from random import Random
 
+# From this seed on, rare choices are far commoner, so that several of them meet in one program.
+_EVENED_FROM = 1_000_000
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -17,11 +20,12 @@ class Choices:
 
     def pick(self, name, options):
         """One of `options`, which may map each to its weight."""
-        weights = list(options.values()) if isinstance(options, dict) else None
+        weights = list(map(self._evened, options.values())) if isinstance(options, dict) else None
         return self._note(name, self._random(name).choices(list(options), weights)[0])
 
     def chance(self, name, probability):
-        return self._note(name, self._random(name).random() < probability)
+        yes, no = self._evened(probability), self._evened(1 - probability)
+        return self._note(name, self._random(name).random() * (yes + no) < yes)
 
     def shuffled(self, name, items):
         return self._note(name, self._random(name).sample(items, len(items)))
@@ -35,6 +39,9 @@ class Choices:
                 text = ",".join(value) if isinstance(value, list) else value
                 scopes.setdefault(scope, []).append(name if value is True else f"{name}={text}")
         return [f"{scope or 'program'}: {'; '.join(made)}" for scope, made in scopes.items()]
+
+    def _evened(self, weight):
+        return weight**0.4 if self.seed >= _EVENED_FROM else weight
 
     def _random(self, name):
         return Random(f"{self.seed} {self.prefix}{name}")

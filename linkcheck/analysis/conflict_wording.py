@@ -31,15 +31,16 @@ def reported(
 def _doubt(verdict: Verdict) -> str:
     name = names.demangle(verdict.symbol)
     written, read, _ = verdict.conflicts[0]
+    is_shared = written.place == read.place and (written.writes or written.host_may_write)
+    if is_shared and any(route.helper for route in verdict.conflicts[0].routes):
+        return (
+            f"source files share one copy of `{name}` through a hidden function, which no longer"
+            " shows whether it was inline"
+        )
     if verdict.cause is Cause.SEPARATE_COPIES:
         return f"one copy of `{name}` may never be written, but its address could not be followed"
-    if written.writes and written.place != read.place:
+    if written.writes:
         return f"merged code uses `{name}`, and may or may not get the copy that is written"
-    if written.writes and read.has_merged_helper:
-        return (
-            f"a source file reads another's copy of `{name}` through a hidden function, which no"
-            " longer shows whether it was inline"
-        )
     return (
         f"merged code uses `{name}`; no store to it was found, but its address could not be"
         " followed everywhere"

@@ -16,7 +16,7 @@ from itertools import permutations, product
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
-from linkcheck.analysis.accessors import Place, may_be_written
+from linkcheck.analysis.accessors import Accessor, Place, may_be_written
 from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import duplicated_state
 from linkcheck.analysis.routes import Intent, Route, routes
@@ -108,21 +108,23 @@ def conflicts(symbol: str, *libraries: Binary) -> list[Conflict]:
     for same in group_by(every, lambda route: route.file).values():
         found += _splits(same, whole)
         found += (_shared(side, whole[place]) for place, side in sides(same).items())
-        # The linker may keep one file's inline writer though only other files call it.
-        if len(unasked := [route for route in same if not route.is_for_others]) < len(same):
-            found += (_overwritten(side, whole[place]) for place, side in sides(unasked).items())
+        found += _overwritten(same, whole)
         # Code that perhaps never runs must not excuse the rest.
         if len(running := [route for route in same if route.is_certain]) < len(same):
             found += (conflict.at_most(Risk.LIKELY) for conflict in _splits(running, whole))
+            found += (conflict.at_most(Risk.UNKNOWN) for conflict in _overwritten(running, whole))
     return list(filter(None, found))
 
 
 def judge(symbol: str, found: Iterable[Conflict]) -> Verdict | None:
-    """An error is left only if no choice among the merged copies would bring the sides together."""
+    """An error is left only if no choice among the merged copies would bring the sides together,
+    and a reader is known to reach its code for the variable."""
     every = sorted(found, key=lambda conflict: -conflict.risk)
     if not every:
         return None
-    if _can_all_meet([conflict for conflict in every if conflict.risk is Risk.CERTAIN]):
+    certain = [conflict for conflict in every if conflict.risk is Risk.CERTAIN]
+    readers = (r.accessor for conflict in certain for r in conflict.read.routes if is_read(r))
+    if _can_all_meet(certain) or all(map(_may_be_uncalled, readers)):
         every = [conflict.at_most(Risk.LIKELY) for conflict in every]
     serious = [c for c in every if c.risk >= min(every[0].risk, Risk.LIKELY)]
     involved = [side for conflict in serious for side in (conflict.written, conflict.read)]
@@ -172,9 +174,9 @@ def _is_harmless_split(written: Side, read: Side) -> bool:
 
 def _is_excused_by_an_untraced_address(written: Side, read: Side) -> bool:
     """The file is seen to write one copy and not to read it, and not to write the one it reads."""
-    is_one_way = written.writes and not (written.reads or read.writes)
-    is_merged = written.has_merged_helper or read.has_merged_helper
-    return is_one_way and is_merged and written.has_declaration_of(read)
+    is_uploaded = written.may_write and not (written.has_kernels or read.may_write)
+    is_one_way = (written.writes or is_uploaded) and not (written.reads or read.writes)
+    return is_one_way and written.jobs != read.jobs and written.has_declaration_of(read)
 
 
 def _needs_no_other_code(side: Side) -> bool:
@@ -207,18 +209,12 @@ def _split_risk(written: Side, read: Side, whole: Side) -> Risk:
 
 def _shared(side: Side, whole: Side) -> Conflict | None:
     """One source file's routes to a place through merged code, against all that end there."""
-    if not (whole.may_write and (side.has_merged_helper or len(side.place) > 1)):
+    is_merged = side.has_merged_helper or len(side.place) > 1
+    if not (whole.may_write and is_merged and side.intent >= Intent.LIKELY):
         return None
     lacking = whole.jobs - side.jobs
     others = Side([route for route in whole.routes if job(route) in lacking] if lacking else [])
     is_partial = bool(others.routes) and not side.is_self_contained
-    if side.intent < Intent.LIKELY:
-        # If the function was inline, this file expects the initial value.
-        reads_an_initial_value = not (side.writes or side.starts_as_zeros)
-        is_in_doubt = side.has_merged_helper and is_partial and reads_an_initial_value
-        # Kernels often pass on the address of a table, but the host seldom downloads one.
-        is_written = whole.writes or whole.host_may_write or not side.has_kernels
-        return Conflict(others, side, Risk.UNKNOWN) if is_in_doubt and is_written else None
     # A helper finds the other half only by link order. Kernels that are merged alike always do,
     # which is wrong only for a file that expects the initial value.
     if is_partial and (side.has_merged_helper or not side.starts_as_zeros):
@@ -229,14 +225,32 @@ def _shared(side: Side, whole: Side) -> Conflict | None:
     return Conflict(side, side, Risk.NONE_TODAY) if is_noteworthy else None
 
 
-def _overwritten(side: Side, whole: Side) -> Conflict | None:
-    """One source file only reads an initial value, which merged code lets another overwrite."""
-    if side.may_write or side.starts_as_zeros or side.intent < Intent.LIKELY:
+def _overwritten(of_one_file: Sequence[Route], whole: Mapping[Place, Side]) -> Iterator[Conflict]:
+    """The linker may keep one file's inline writer though only other files call it."""
+    unasked = sides(route for route in of_one_file if not route.is_for_others)
+    return filter(None, (_lost_initial_value(s, whole[place]) for place, s in unasked.items()))
+
+
+def _lost_initial_value(side: Side, whole: Side) -> Conflict | None:
+    """One source file only reads an initial value, which merged code lets another overwrite. It is
+    unknown if a function may not have been inline, or an address was not followed."""
+    if side.writes or side.starts_as_zeros or side.is_self_contained or not whole.may_write:
+        return None
+    if side.intent < Intent.LIKELY and not side.has_merged_helper:
         return None
     file, is_merged = side.routes[0].file, len(side.place) > 1
-    others = (route for route in whole.routes if route.file is not file and is_write(route))
-    writers = [route for route in others if is_merged or route.intent >= Intent.LIKELY]
-    return Conflict(Side(writers), side, Risk.LIKELY) if writers else None
+    others = [r for r in whole.routes if r.file is not file and job(r) not in side.jobs]
+    sure = [r for r in others if is_write(r) and (is_merged or r.intent >= Intent.LIKELY)]
+    if sure and side.surely(is_read, Intent.LIKELY) and not side.may_write:
+        return Conflict(Side(sure), side, Risk.LIKELY)
+    # Kernels often pass on the address of a table, but the host seldom downloads one.
+    possible = [
+        route
+        for route in others
+        if route.accessor.may_write and (is_merged or route.intent >= Intent.UNKNOWN)
+        if is_write(route) or not (is_by_kernel(route) and side.has_kernels)
+    ]
+    return Conflict(Side(possible), side, Risk.UNKNOWN) if possible else None
 
 
 def _never_written(written: Side, read: Side) -> Conflict | None:
@@ -311,6 +325,12 @@ def _exposed_copies(binary: Binary, symbol: str) -> Iterator[Copy]:
         is_writable = copy.variable.space is not Space.CONSTANT
         if is_open and is_writable and any(code.is_exposed(copy.variable.name) for code in codes):
             yield copy
+
+
+def _may_be_uncalled(accessor: Accessor) -> bool:
+    use = accessor.use
+    code = use and use.images[-1].code
+    return bool(use and code and code.may_hold_uncalled_code(use.kernel))
 
 
 def _can_all_meet(every: Sequence[Conflict]) -> bool:

@@ -126,6 +126,9 @@ class HostFile:
     def pointers(self) -> tuple[Table, Table]:
         """The address of each word of data that may point into this file, and where it points."""
         table = self.elf.relocations
+        # -fpatchable-function-entry lists every function, for tools and not for the program.
+        if listed := self.sections_named("__patchable_function_entries"):
+            table = table[~within(table["offset"].astype(np.int64), listed)]
         holders = [table["offset"].astype(np.int64)]
         targets = [table["addend"] + self.symbols.dynamic_rows(table["symbol"])["value"]]
         # RELR and fixed-address files keep pointers in place, where any word may be one.

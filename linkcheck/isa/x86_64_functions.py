@@ -1,5 +1,6 @@
 """Where functions start in x86-64 code that was built without unwind tables."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +8,17 @@ from typing import NamedTuple
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
 
 from linkcheck.formats.host_file import HostFile
-from linkcheck.model.values import MASK
+from linkcheck.model.values import MASK, Symbolic
 
 _MAX_CODE_BYTES = 32 << 20  # Every instruction is decoded.
 _SWITCH_BYTES = 32  # From the load of a jump table's entry to the jump.
 _PADDING = (Mnemonic.NOP, Mnemonic.INT3)
 _ENDS = (FlowControl.RETURN, FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH)
+_STUB_BYTES = 16
+_NEVER_RETURNS = re.compile(
+    r"_?exit|abort|__assert_fail|__stack_chk_fail|__cxa_(re)?throw|_Unwind_Resume"
+    r"|_ZSt9terminatev|_ZSt\d+__throw_.*"
+)
 
 
 class _Jump(NamedTuple):
@@ -51,8 +57,9 @@ def find(file: HostFile, known: set[int]) -> set[int] | None:
             before = flow
     possible = {*after_a_call, *after_an_end}
     starts = sorted(known | (called | taken) & possible)
-    # What is the last call of one function, as `__stack_chk_fail` is, returns in none.
+    # What is the last call of one function returns in none.
     final = set(filter(None, map(after_a_call.get, starts)))
+    final.update(callee for callee in set(after_a_call.values()) if _never_returns(file, callee))
     after_an_end += (address for address, callee in after_a_call.items() if callee in final)
     starts = sorted({*starts, *_not_jumped_to(starts, jumps, sorted(after_an_end))})
     tail_called = {
@@ -61,6 +68,16 @@ def find(file: HostFile, known: set[int]) -> set[int] | None:
         if target in possible and bisect_right(starts, site) != bisect_right(starts, target)
     }
     return {*starts, *tail_called}
+
+
+def _never_returns(file: HostFile, callee: int) -> bool:
+    """`callee` is an import's stub, or the word through which it is called, if it is an import."""
+    if file.is_code(callee):
+        stub = Decoder(64, file.peek(callee, _STUB_BYTES), ip=callee)
+        jump = next((i for i in stub if i.flow_control != FlowControl.NEXT), None)
+        callee = jump.memory_displacement if jump and jump.is_jmp_near_indirect else 0
+    target = file.load(callee, 8)
+    return isinstance(target, Symbolic) and bool(_NEVER_RETURNS.fullmatch(str(target.key)))
 
 
 def _instructions(file: HostFile, section: range) -> Iterator[Instruction]:

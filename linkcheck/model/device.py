@@ -124,6 +124,9 @@ class DeviceCode(Protocol):
     def access(self, kernel: str, variable: str) -> Access:
         """Follows the kernel's data flow. Costly the first time for each kernel."""
 
+    def may_hold_uncalled_code(self, kernel: str) -> bool:
+        """Whether it counts as a user of what it may never reach. Costly."""
+
     def holders(self, variable: str) -> frozenset[str]:
         """The variables whose initial values point at it, or at a function that leads to it."""
 

@@ -10,7 +10,7 @@ from linkcheck.formats.host_file import HostFile
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, BinaryKind, InUse, Linkage, Module
 from linkcheck.model.coverage import Gap
-from linkcheck.model.device import Image
+from linkcheck.model.device import Image, Space
 from linkcheck.model.wording import count, some
 from linkcheck.recover.device.digests import Repeated
 from linkcheck.recover.device.images import ImageReader
@@ -194,7 +194,11 @@ def _registration_gaps(
 
 
 def _lacks_its_shadows(module: Module) -> bool:
-    """Without a kernel, only the host can put a variable to use."""
+    """Every compiler registers a managed variable. And without a kernel, only the host can put
+    any other to use."""
+    managed = {name for name, v in module.variables.items() if v.space is Space.MANAGED}
+    if any(not names.is_in_a_function(n) for n in managed - module.registration.shadows.keys()):
+        return True
     is_alone = module.linkage is Linkage.WHOLE_PROGRAM and not module.kernels
     is_registered = module.registration.shadows or module.registration.launchers
     # Nothing registers a function's `static` variables, or the compiler's own tables.

@@ -112,6 +112,15 @@ class CubinCode:
             found = max(found, self._trace(kernel, constants=True).get(variable, Access.NONE))
         return found
 
+    @as_malformed()
+    def may_hold_uncalled_code(self, kernel: str) -> bool:
+        """A kernel that calls a pointer gets a copy of every function whose address is taken."""
+        cubin = self._reopen()
+        section = cubin.kernels[kernel]
+        calls = sass.find(cubin.elf.data(section), cubin.sm, [sass.CALL_ABS, sass.CALL_REL])
+        calls_a_pointer = any(call.form != sass.B_IMMEDIATE for _, call in calls)
+        return calls_a_pointer and len(cubin.subroutines(section)) > 1
+
     def holders(self, variable: str) -> frozenset[str]:
         if variable not in self._holders:
             leading = self._uses.leading_to(variable)

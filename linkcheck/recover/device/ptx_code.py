@@ -51,6 +51,9 @@ class PtxCode:
             self._accesses[kernel] = trace_pointers(kernel, self._text, self._variables)
         return self._accesses[kernel].get(variable, Access.UNTRACED)
 
+    def may_hold_uncalled_code(self, kernel: str) -> bool:
+        return False
+
     def holders(self, variable: str) -> frozenset[str]:
         return self._leading_to(variable).intersection(self._variables) - {variable}
 

@@ -70,6 +70,8 @@ class LinkedCalls:
         start = max([start, *(section.start for section in file.loaded if word in section)])
         if earlier := file.symbols.extent(start):  # Another table, and it ends before this word.
             return earlier.stop
+        if file.pointer(start) == start:  # `__dso_handle`, which a stripped file does not name.
+            return start + 8
         # Unoptimised code refers to a vtable's header, and other code to its first function.
         header = start - _VTABLE_HEADER
         is_vtable = file.pointer(header) == 0 and not file.is_code(file.pointer(header + 8))

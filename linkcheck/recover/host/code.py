@@ -37,7 +37,11 @@ from linkcheck.recover.host.launches import LinkedLaunches
 from linkcheck.recover.host.once_flags import SET_UP, OnceFlags
 from linkcheck.recover.host.parameter_sizes import host_parameters
 from linkcheck.recover.host.references import References
-from linkcheck.recover.host.registrations import Registered, RegistrationWalk
+from linkcheck.recover.host.registrations import (
+    Registered,
+    RegistrationWalk,
+    registration_machine,
+)
 from linkcheck.recover.host.runtime import Runtime
 from linkcheck.recover.host.shadows import host_uses
 from linkcheck.recover.host.shared_memory import Requests
@@ -61,7 +65,7 @@ class LinkedCode:
         self.problem: str | None = None
         if isa := _instruction_set(file.machine):
             self._machine = Machine(file, isa)
-            fast = Machine(file, isa, isa.registration_stepper(file))
+            fast = registration_machine(self._machine)
             is_selective = are_few or _initializer_bytes(file) > _MANY_INITIALIZER_BYTES
             likely = self._naming(wrappers) if is_selective else ()
             self._walk = RegistrationWalk(fast, wrappers, likely)

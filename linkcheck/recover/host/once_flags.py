@@ -14,6 +14,7 @@ from linkcheck.recover.host.flag_uses import FlagUses, any_in
 SET_UP = (
     *("cudaFuncSetAttribute", "cudaFuncSetCacheConfig", "cudaFuncSetSharedMemConfig"),
     *("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync", "cudaGetSymbolAddress"),
+    "cudaGraphAddMemcpyNodeToSymbol",
 )
 _FILLING = "a kernel that fills private state"
 # With more calls between a flag and the set-up, too many of them may be conditional to say.

@@ -7,15 +7,16 @@ static and stripped, or behind a trampoline.
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
-from linkcheck.isa.machine import Call, Machine
+from linkcheck.isa.machine import Call, Machine, Path
 from linkcheck.model import names
 from linkcheck.model.host import Launcher, Registration, Shadow
-from linkcheck.model.values import RESULT, Symbolic, Value, truncate
+from linkcheck.model.values import IMPORT, RESULT, Symbolic, Value, truncate
 
 _NO_THREAD_LIMIT = 0xFFFFFFFF  # What nvcc passes as `thread_limit`, for a kernel.
 _MAX_DEPTH = 2
+_MAX_LEAF_BYTES = 128
 _MAX_ADDRESS = 1 << 62  # Only damage gives a higher one, which the tables would take for negative.
 
 
@@ -39,6 +40,31 @@ class Registered:
 
     def model(self) -> Registration:
         return Registration(self.launchers, self.shadows, self.wrapper)
+
+
+def registration_machine(plain: Machine) -> Machine:
+    """GCC may load a call's arguments before it calls one of nvcc's helpers, if it knows that the
+    helper leaves those registers alone. And the stack protector's check may come between."""
+    file, isa = plain.file, plain.isa
+
+    @cache
+    def spared_by(target: Value) -> Sequence[int]:
+        if target == Symbolic(IMPORT, "__stack_chk_fail"):
+            return isa.CLOBBERED
+        if not isinstance(target, int) or not file.is_code(target):
+            return ()
+        code = file.function_at(target) or range(target, target + _MAX_LEAF_BYTES)
+        is_leaf = len(code) <= _MAX_LEAF_BYTES and not plain.run(target, bounds=code).calls
+        return [register for register in isa.CLOBBERED if is_leaf and register != isa.RESULT]
+
+    class SparingPath(Path):
+        def call(self, site: int, target: Value) -> None:
+            spared = [(register, self.registers[register]) for register in spared_by(target)]
+            super().call(site, target)
+            for register, value in spared:
+                self.registers[register] = value
+
+    return Machine(file, isa, isa.registration_stepper(file), SparingPath)
 
 
 class RegistrationWalk:

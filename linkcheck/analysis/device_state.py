@@ -1,6 +1,7 @@
 """What a library does with its copy of an -rdc variable that another has device-linked too."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from linkcheck.analysis.interposition import offsets
@@ -9,6 +10,7 @@ from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import external_variables
 from linkcheck.model.binary import Binary
 from linkcheck.model.device import Access, Space, Variable
+from linkcheck.model.grouping import group_by
 from linkcheck.model.host import Binding, CallGraph, Export, HostAccess
 
 _MAX_TRACED_KERNELS = 16  # Any more may write, for all that is known.
@@ -31,6 +33,7 @@ class Usage(NamedTuple):
     may_read: Ways  # With the untraced uses.
     may_write: Ways
     surely_writes: bool
+    is_one_sided: bool  # It starts as zeros, and one kernel alone uses it, or the host alone.
 
 
 class _Use(NamedTuple):
@@ -73,13 +76,23 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         here = (direct - replaced).union(_above(calls, either, stops=set()))
         return Ways(any(map(is_called, here)), any(map(is_called, beyond)))
 
-    least = Access.UNTRACED if variable.starts_zero else Access.WRITE
+    def is_writer(use: _Use) -> bool:
+        """Kernels often pass on the address of a table, but the host seldom wants one to read."""
+        is_table = use.is_launch and not variable.starts_zero
+        return use.access >= (Access.WRITE if is_table else Access.UNTRACED)
+
+    called = (
+        handle
+        for handle, same in group_by(uses, lambda use: use.handle).items()
+        if any(map(is_called, _above(calls, {use.function for use in same}, stops=set())))
+    )
     return Usage(
-        has_writer=any(use.access >= least for use in uses),
+        has_writer=any(map(is_writer, uses)),
         reads=ways(Access.READ),
         may_read=ways(Access.READ, Access.UNTRACED),
         may_write=ways(Access.WRITE, Access.UNTRACED),
         surely_writes=bool(ways(Access.WRITE)),
+        is_one_sided=variable.starts_zero and len(list(islice(called, 2))) == 1,
     )
 
 

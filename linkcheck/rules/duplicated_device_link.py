@@ -74,19 +74,32 @@ def _split_state(pair: Pair, variables: list[str]) -> Iterator[Finding | Gap]:
     if not (first.host.calls and second.host.calls):
         yield from (no_call_graph(e.binary, RULE.name) for e in (first, second) if not e.host.calls)
         return
-    faults, written = list[_Fault](), []
+    faults, written, gaps = list[_Fault](), [], list[Gap]()
     for name in variables:
         ours = usage(first, first.host.calls, second, name)
         theirs = usage(second, second.host.calls, first, name)
         if ours.has_writer or theirs.has_writer:
             written.append(name)
             faults += _faults(pair, name, ours, theirs)
+            gaps += _gaps(pair, name, ours, theirs)
     if faults:
         worst = min(faults, key=lambda fault: fault.severity.rank)
         yield _finding(worst, [f.variable for f in faults if f.library is worst.library])
     elif written:
         copies = f"the library has its own copy of `{names.demangle(written[0])}`"
         yield _finding(_Fault(Severity.NOTE, second, first, written[0], copies), written)
+        yield from gaps
+
+
+def _gaps(pair: Pair, variable: str, first: Usage, second: Usage) -> Iterator[Gap]:
+    sides = (pair.first, first), (pair.second, second)
+    for (library, own), (other, theirs) in () if pair.is_kept_apart else permutations(sides):
+        if own.is_one_sided and own.may_write.own and not own.surely_writes and theirs.may_write:
+            reason = (
+                f"the address of `{names.demangle(variable)}` could not be followed, so the library"
+                f" may expect what {other.name} writes to its own copy"
+            )
+            yield Gap(library.binary.path, reason, RULE.name)
 
 
 def _faults(pair: Pair, variable: str, first: Usage, second: Usage) -> Iterator[_Fault]:

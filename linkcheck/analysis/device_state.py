@@ -11,7 +11,7 @@ from linkcheck.analysis.private_state import external_variables
 from linkcheck.model.binary import Binary
 from linkcheck.model.device import Access, Space, Variable
 from linkcheck.model.grouping import group_by
-from linkcheck.model.host import Binding, CallGraph, Export, HostAccess
+from linkcheck.model.host import Binding, CallGraph, Export, Fillers, HostAccess
 
 _MAX_TRACED_KERNELS = 16  # Any more may write, for all that is known.
 _ON_HOST = {HostAccess.WRITE: Access.WRITE, HostAccess.UNTRACED: Access.UNTRACED}
@@ -94,6 +94,16 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         surely_writes=bool(ways(Access.WRITE)),
         is_one_sided=variable.starts_zero and len(list(islice(called, 2))) == 1,
     )
+
+
+def linked_fillers(binary: Binary, variable: Variable) -> Fillers:
+    """The launchers of the kernels that write it."""
+    kernels = dict(_kernel_accesses(binary, variable))
+    writers = {launcher for launcher, access in kernels.items() if access is Access.WRITE}
+    untraced = {launcher for launcher, access in kernels.items() if access is Access.UNTRACED}
+    if len(kernels) > _MAX_TRACED_KERNELS:
+        untraced.clear()
+    return Fillers(sure=frozenset(writers), possible=frozenset(untraced))
 
 
 def _uses(library: Library, calls: CallGraph, name: str) -> Iterator[_Use]:

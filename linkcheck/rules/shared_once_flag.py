@@ -1,15 +1,19 @@
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from linkcheck.analysis.device_state import linked_fillers
 from linkcheck.analysis.evidence import bare_name, function_label
 from linkcheck.analysis.fillers import filling_kernels
 from linkcheck.analysis.libraries import Library, Pair, libraries, no_call_graph, pairs
 from linkcheck.analysis.once_flag_files import flags_across_files, undecided
+from linkcheck.analysis.private_state import external_variables, host_access
 from linkcheck.model import names
 from linkcheck.model.coverage import Gap
+from linkcheck.model.device import Space
 from linkcheck.model.findings import Evidence, Finding, Severity
-from linkcheck.model.host import Binding, Fillers, Guard
+from linkcheck.model.host import Binding, Fillers, Guard, HostAccess
 from linkcheck.model.rule import Context, Explanation, Rule
 from linkcheck.model.symptoms import Symptom
 from linkcheck.model.wording import count, some
@@ -43,7 +47,7 @@ def check(context: Context) -> Iterator[Finding | Gap]:
         candidates[pair.first].add(flag)
         candidates[pair.second].add(flag)
     yield from (no_call_graph(c.binary, RULE.name) for c in candidates if c.host.calls is None)
-    guards = {c: c.host.guards(flags, _fillers(c)) for c, flags in candidates.items()}
+    guards = {c: c.host.guards(flags, _fillers(c, candidates)) for c, flags in candidates.items()}
 
     # By the flag's name in the source, which all its instantiations have.
     found: dict[str, list[_Sharing]] = defaultdict(list)
@@ -73,11 +77,19 @@ def _common_variables(pair: Pair) -> Iterator[_Sharing]:
     yield from (sharing for sharing in sharings if sharing.is_certain or not is_kept_apart)
 
 
-def _fillers(library: Library) -> Fillers:
-    variables = library.binary.private_variables.values()
-    mutable = ([copy for copy in copies if not copy.is_read_only] for copies in variables)
-    by_copy = (filling_kernels(library.binary, copies) for copies in mutable)
-    every = [fillers for found in by_copy for fillers in found.values()]
+def _fillers(library: Library, others: Iterable[Library]) -> Fillers:
+    """Uploads are known by their calls, but the host writes a managed variable without one."""
+    binary, external = library.binary, external_variables(library.binary)
+    mutable = [[c for c in same if not c.is_read_only] for same in binary.private_variables.values()]
+    every = [fillers for copies in mutable for fillers in filling_kernels(binary, copies).values()]
+    elsewhere = {name for o in others if o is not library for name in external_variables(o.binary)}
+    every += (linked_fillers(binary, external[n].variable) for n in elsewhere & external.keys())
+    every += (
+        Fillers(frozenset([copy.shadow.address]))
+        for copy in chain(*mutable, external.values())
+        if copy.shadow and copy.variable.space is Space.MANAGED
+        if host_access(binary, copy) is HostAccess.WRITE
+    )
     return Fillers(
         sure=frozenset().union(*(fillers.sure for fillers in every)),
         possible=frozenset().union(*(fillers.possible for fillers in every)),
@@ -198,7 +210,7 @@ static void launch_staged() { ... }
 Libraries that were not given, and whether those given are ever loaded together. A flag on the heap,
 or a key that each file's start-up code overwrites in a map. Set-up through the driver API, or that
 also launches a kernel which fills no private variable. A bit that is set by an atomic
-compare-and-swap. A write through an address that the function also looks up when the flag is set.
+compare-and-swap. A write through an address that is looked up before the flag is tested.
 The filling of a variable that more than 8 kernels use and all write. A kept reader of a copy that
 has more than 16 users. A `thread_local` flag between libraries, on aarch64, in objects and
 archives, or with `-ftls-model=initial-exec` or `-mtls-dialect=gnu2`. On aarch64, and in some

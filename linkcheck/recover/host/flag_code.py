@@ -46,6 +46,12 @@ class FlagCode:
         return self.leading_to(self.runtime.functions("cudaGetSymbolAddress"), _WRAPPER_DEPTH)
 
     @cached_property
+    def before_a_filling(self) -> Collection[int]:
+        """After a look-up, or a graph's copy node, a launch may be what writes the variable."""
+        nodes = self.runtime.functions("cudaGraphAddMemcpyNodeToSymbol")
+        return {*self.look_ups, *self.leading_to(nodes, _WRAPPER_DEPTH)}
+
+    @cached_property
     def graph_builders(self) -> set[int]:
         return self.runtime.functions("cudaGraphAddKernelNode", "cudaGraphAddNode")
 

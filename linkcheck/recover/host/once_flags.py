@@ -16,7 +16,7 @@ SET_UP = (
     *("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync", "cudaGetSymbolAddress"),
     "cudaGraphAddMemcpyNodeToSymbol",
 )
-_FILLING = "a kernel that fills private state"
+_FILLING = "the filling of a device variable"
 # With more calls between a flag and the set-up, too many of them may be conditional to say.
 _MAX_DEPTH = 5
 _MAX_ONCE_DEPTH = 16  # Unoptimised, std::call_once takes ten of its own.
@@ -130,7 +130,7 @@ class OnceFlags:
                     if uses.is_set(start, taken, other) and not self._gives_up(flow, taken, other):
                         both = work_of(frozenset(taken)), work_of(frozenset(other))
                         work = self._guarded_work(flow, code, taken, *both)
-                        work |= self._cached_look_ups(flow, flag, taken - other)
+                        work |= self._own_look_ups(flow, flag, taken, other)
                         yield from self._guarding(function, work, _MAX_DEPTH)
 
     def _guarded_work(
@@ -147,13 +147,19 @@ class OnceFlags:
         given = {c.arguments[0] for c in own_calls if not self._code.file.is_code(c.arguments[0])}
         return (work - instead) | (self._fillers & given)
 
-    def _cached_look_ups(self, flow: Flow, flag: range, guarded: Collection[int]) -> _Work:
-        """An address that is kept for later is set-up, even if the other side looks one up too."""
-        callees = (self._code.callee(call.target) for call in flow.calls(guarded))
+    def _own_look_ups(self, flow: Flow, flag: range, taken: set[int], other: set[int]) -> _Work:
+        """Even if the other side looks up an address too, one more is set-up, and so is one that is
+        kept for later."""
+
+        def look_ups(blocks: set[int]) -> int:
+            callees = (self._code.callee(call.target) for call in flow.calls(blocks))
+            return sum(callee in self._code.look_ups for callee in callees)
+
+        guarded = taken - other
         stored = (store.address for start in guarded for store in flow.blocks[start].trace.stores)
         is_kept = any(isinstance(address, int) and int(address) not in flag for address in stored)
-        looks_up = any(callee in self._code.look_ups for callee in callees)
-        return self._work(flow, guarded) if is_kept and looks_up else set()
+        is_own = look_ups(taken) > look_ups(other) or (is_kept and look_ups(guarded))
+        return self._work(flow, guarded) if is_own else set()
 
     def _guarding(self, function: int, work: Iterable[int | None], limit: int) -> Iterator[Guard]:
         reached = sorted(self._set_up[callee] for callee in work if callee in self._set_up)
@@ -176,7 +182,7 @@ class OnceFlags:
             and that.isdisjoint(launches)
             and None not in that  # A pointer may lead to a launch.
             and self._fillers.isdisjoint(self._work(flow, taken))
-            and this.isdisjoint(self._code.look_ups)  # The launch may fill what it is given.
+            and this.isdisjoint(self._code.before_a_filling)
         )
 
     def _work(self, flow: Flow, blocks: Collection[int]) -> _Work:

@@ -14,6 +14,7 @@ from linkcheck.model.grouping import group_by
 from linkcheck.model.host import Binding, CallGraph, Export, Fillers, HostAccess
 
 _MAX_TRACED_KERNELS = 16  # Any more may write, for all that is known.
+_INLINE = (Binding.WEAK, Binding.UNIQUE)
 _ON_HOST = {HostAccess.WRITE: Access.WRITE, HostAccess.UNTRACED: Access.UNTRACED}
 
 
@@ -81,10 +82,14 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         is_table = use.is_launch and not variable.starts_zero
         return use.access >= (Access.WRITE if is_table else Access.UNTRACED)
 
+    def is_surely_called(function: int) -> bool:
+        """An inline function is exported too, wherever the compiler left a copy of it."""
+        return is_called(function) and calls.function(function).binding not in _INLINE
+
     called = (
         handle
         for handle, same in group_by(uses, lambda use: use.handle).items()
-        if any(map(is_called, _above(calls, {use.function for use in same}, stops=set())))
+        if any(map(is_surely_called, _above(calls, {use.function for use in same}, stops=set())))
     )
     return Usage(
         has_writer=any(map(is_writer, uses)),
@@ -92,7 +97,7 @@ def usage(library: Library, calls: CallGraph, other: Library, name: str) -> Usag
         may_read=ways(Access.READ, Access.UNTRACED),
         may_write=ways(Access.WRITE, Access.UNTRACED),
         surely_writes=bool(ways(Access.WRITE)),
-        is_one_sided=variable.starts_zero and len(list(islice(called, 2))) == 1,
+        is_one_sided=variable.starts_zero and len(list(islice(called, 2))) < 2,
     )
 
 

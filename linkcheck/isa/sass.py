@@ -286,7 +286,9 @@ def decode(code: bytes | memoryview, sm: int) -> list[Instruction]:
     return [Instruction(low | high << 64, sm) for low, high in words]
 
 
-def find(code: memoryview, sm: int, opcodes: Iterable[int]) -> Iterator[tuple[int, Instruction]]:
+def find(
+    code: bytes | memoryview, sm: int, opcodes: Iterable[int]
+) -> Iterator[tuple[int, Instruction]]:
     """Decodes only those instructions, and gives the index of each."""
     every = np.frombuffer(code, "<u2", len(code) // SIZE * 8)[::8] & OPCODE.mask
     for at in among(every, table(opcodes)).nonzero()[0].tolist():

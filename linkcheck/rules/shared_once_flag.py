@@ -80,7 +80,9 @@ def _common_variables(pair: Pair) -> Iterator[_Sharing]:
 def _fillers(library: Library, others: Iterable[Library]) -> Fillers:
     """Uploads are known by their calls, but the host writes a managed variable without one."""
     binary, external = library.binary, external_variables(library.binary)
-    mutable = [[c for c in same if not c.is_read_only] for same in binary.private_variables.values()]
+    mutable = [
+        [c for c in same if not c.is_read_only] for same in binary.private_variables.values()
+    ]
     every = [fillers for copies in mutable for fillers in filling_kernels(binary, copies).values()]
     elsewhere = {name for o in others if o is not library for name in external_variables(o.binary)}
     every += (linked_fillers(binary, external[n].variable) for n in elsewhere & external.keys())

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 RECORDED = Path(__file__).with_name("recorded.txt")
+_HARD = RECORDED.with_name("hard.txt")
 
 _ANSWERS = ("error", "warning", "gap", "passed as complete")
 _DISAGREEMENTS = {("wrong", "passed as complete"), ("right", "error")}
@@ -70,5 +71,7 @@ def record(verdicts):
 
 
 def recorded():
-    rows = (line.split() for line in RECORDED.read_text().splitlines()[1:])
+    rows = (
+        line.split() for path in (RECORDED, _HARD) for line in path.read_text().splitlines()[1:]
+    )
     return [(int(seed), digest, label) for seed, digest, label in rows]

@@ -146,6 +146,7 @@ def test_only_a_variable_that_decides_is_a_flag(body, expected, nvcc):
 
 
 ADDRESS = "void *p; cudaGetSymbolAddress(&p, g_value);"
+COPY_NODE = "cudaGraphAddMemcpyNodeToSymbol(0, 0, 0, 0, g_value, out, 4, 0, cudaMemcpyDefault);"
 
 
 @pytest.mark.parametrize(
@@ -153,8 +154,10 @@ ADDRESS = "void *p; cudaGetSymbolAddress(&p, g_value);"
     [
         ("cudaMemcpyToSymbol(g_value, out, 4);", f"{ADDRESS} cudaMemcpy(out, p, 4, TO_HOST);"),
         (f"{ADDRESS} store<<<1, 1>>>((int *)p);", "get(out);"),
+        (f"{ADDRESS} cudaMemset(p, 1, 4);", f"{ADDRESS} cudaMemcpy(out, p, 4, TO_HOST);"),
+        (f"{COPY_NODE} cudaGraphLaunch(0, 0);", "cudaGraphLaunch(0, 0); get(out);"),
     ],
-    ids=["an upload", "a kernel that is given the address"],
+    ids=["an upload", "a kernel that is given the address", "a second look-up", "a graph's copy"],
 )
 def test_set_up_beside_a_download_of_the_same_variable(set_up, download, nvcc):
     text = f"""
@@ -307,3 +310,24 @@ def test_what_each_file_keeps_at_start_up_must_be_its_own(form, nvcc):
 
     assert verdicts_of(definition, write) == [f"warning[{RULE}]"]
     assert verdicts_of(f"namespace {{ {definition} }}", write) == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "set_up", "flags"),
+    [
+        ("static __managed__", "g_value = 1", []),
+        ("inline __device__", "fill<<<1, 1>>>()", ["-rdc=true"]),
+    ],
+    ids=["a store to a managed variable", "a kernel that fills an -rdc variable"],
+)
+def test_a_flag_between_libraries_may_guard_set_up_that_is_no_upload(variable, set_up, flags, nvcc):
+    text = f"""
+        {variable} int g_value;
+        static __global__ void fill() {{ g_value = 1; }}
+        static __global__ void get(int *out) {{ *out = g_value; }}
+        __forceinline__ void prepare() {{ static bool done; if (!done) {{ done = true; {set_up}; }} }}
+        void run_NAME(int *out) {{ prepare(); get<<<1, 1>>>(out); }}"""
+
+    libraries = [build(nvcc, text.replace("NAME", name), flags=["-O2", *flags]) for name in "ab"]
+
+    assert severities(libraries) == ["warning"]

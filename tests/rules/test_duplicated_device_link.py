@@ -1,4 +1,4 @@
-from tests.rules.libraries import inspect, serious, verdicts
+from tests.rules.libraries import build, inspect, serious, verdicts
 from tests.scenarios import builder
 
 SCENARIO = builder.HERE / "clean-rdc-state-set-in-each-library"
@@ -44,3 +44,19 @@ def test_a_shared_writer_fills_only_the_first_copy(nvcc, tmp_path):
 
 def test_libraries_that_hide_the_shared_code_keep_their_own_state(nvcc, tmp_path):
     assert verdicts(inspect(libraries(nvcc, tmp_path, "", is_needed=True))) == []
+
+
+def test_a_reader_whose_only_writer_is_an_inline_function_that_it_may_not_call_is_a_gap(nvcc):
+    header = """
+        inline __device__ int g_state;
+        static __global__ void get(int *out) { *out = g_state; }
+        #define KEEP(at) cudaGetSymbolAddress(at, g_state)\n"""
+    reader = """
+        __attribute__((used)) inline void place(void **at) { KEEP(at); }
+        void read(int *out) { get<<<1, 1>>>(out); }"""
+    writer = "void both(int **at) { KEEP((void **)at); get<<<1, 1>>>(*at); }"
+    options = {"flags": ["-rdc=true"], "link_flags": ["-Xlinker=-Bsymbolic"]}
+
+    report = inspect([build(nvcc, header + text, **options) for text in (reader, writer)])
+
+    assert verdicts(report) == ["gap[duplicated-device-link]"]

@@ -165,3 +165,14 @@ def test_a_profiler_s_hook_does_not_make_a_device_function_its_own_caller(nvcc):
     library = build(nvcc, text, flags=["-Xcompiler=-O1,-finstrument-functions"])
 
     assert verdicts(inspect(library)) == []
+
+
+def test_a_managed_variable_s_registration_is_followed_past_a_stack_check(nvcc):
+    header = BLANK.replace("__device__", "__managed__")
+    header += "KEPT inline void store() { g_state = 1; }"
+    text = header + entry("store();" + READ)
+    host = "-Xcompiler=-Os,-mcmodel=large,-fstack-protector-all,-fno-plt"
+
+    library = build(nvcc, text, text, flags=["-rdc=true", host])
+
+    assert both_ways(library) == ["error[merged-helper]"]

@@ -324,3 +324,17 @@ def test_a_stripped_table_may_hold_a_later_file_s_kernel(nvcc):
     owner = header + "__global__ void look(int *out) { *out = g_state; }"
 
     assert both_ways(build(nvcc, user, owner, flags=[HIDDEN])) == ["error[unwritten-copy]"]
+
+
+def test_a_kernel_that_calls_a_pointer_is_no_proof_of_a_read(nvcc):
+    """It holds every function whose address is taken, such as another kernel's reader."""
+    header = """
+        static __device__ void load(int *out) { *out = g_state; }
+        static __device__ void clear(int *out) { *out = 0; }
+        #define CALL(function) void (*volatile pointer)(int *) = function; pointer(out);
+        static __global__ void look(int *out) { CALL(load) }
+        inline __global__ void wipe(int *out) { CALL(clear) }"""
+    upload = "cudaMemcpyToSymbol(g_state, out, 4);"
+    text = BLANK + header + entry(upload + "look<<<1, 1>>>(out); wipe<<<1, 1>>>(out);")
+
+    assert both_ways(build(nvcc, text, text)) == ["warning[merged-launcher]"]

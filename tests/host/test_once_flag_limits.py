@@ -325,8 +325,8 @@ def test_a_flag_between_libraries_may_guard_set_up_that_is_no_upload(variable, s
         {variable} int g_value;
         static __global__ void fill() {{ g_value = 1; }}
         static __global__ void get(int *out) {{ *out = g_value; }}
-        __forceinline__ void prepare() {{ static bool done; if (!done) {{ done = true; {set_up}; }} }}
-        void run_NAME(int *out) {{ prepare(); get<<<1, 1>>>(out); }}"""
+        __forceinline__ void set() {{ static bool done; if (!done) {{ done = true; {set_up}; }} }}
+        void run_NAME(int *out) {{ set(); get<<<1, 1>>>(out); }}"""
 
     libraries = [build(nvcc, text.replace("NAME", name), flags=["-O2", *flags]) for name in "ab"]
 

@@ -310,6 +310,10 @@ def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
     return start + 4 * (int(ends[-1]) + 1) if len(ends) else start
 
 
+def is_branch(file: HostFile, site: int) -> bool:
+    return True
+
+
 def constants(code: bytes) -> tuple[Table, Table]:
     select = partial(_select, np.frombuffer(code, "<u4", len(code) // 4), 0)
     halves, words = select(_MOVZ_MOVK_MASK, _MOVZ_MOVK)

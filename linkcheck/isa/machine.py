@@ -103,6 +103,9 @@ class InstructionSet(Protocol):
     def references(self, file: HostFile) -> Iterable[tuple[Reference, Table, Table]]:
         """Instructions and the addresses that they refer to. A few only look like instructions."""
 
+    def is_branch(self, file: HostFile, site: int) -> bool:
+        """Whether a call among the `references` is real, and no part of another instruction."""
+
     def constants(self, code: bytes) -> tuple[Table, Table]:
         """The offsets of instructions that move a constant, and its value or a bound above it.
         A few only look like instructions."""

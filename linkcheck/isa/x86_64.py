@@ -36,6 +36,7 @@ RETURN_ADDRESS_BYTES = 8
 
 # The parts of `InstructionSet` that execute nothing.
 references, constants = x86_64_scan.references, x86_64_scan.constants
+is_branch = x86_64_scan.is_branch
 last_constant, straight_line_start = x86_64_scan.last_constant, x86_64_scan.straight_line_start
 find_functions, slices = x86_64_functions.find, x86_64_slices.slices
 

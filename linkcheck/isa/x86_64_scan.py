@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
-from iced_x86 import Decoder, FlowControl
+from iced_x86 import Decoder, FlowControl, Instruction
 
-from linkcheck.formats.host_file import CHUNK, HostFile
+from linkcheck.formats.host_file import CHUNK, PAGE, HostFile
 from linkcheck.formats.tables import Table, locate, within
 from linkcheck.isa.machine import SET_UP_BYTES, SIZES, Reference
 from linkcheck.isa.x86_64_registers import ARGUMENTS, RDX, RSP
@@ -18,6 +18,7 @@ _ENDS_STRAIGHT_LINE = (
     *(FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH),
     *(FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.RETURN, FlowControl.EXCEPTION),
 )
+_BRANCHES = (*_ENDS_STRAIGHT_LINE, FlowControl.CONDITIONAL_BRANCH)
 
 # A field such as a register is masked with 0xF8.
 _CALL, _JMP, _JMP_SHORT, _ESCAPE, _JCC, _INDIRECT = 0xE8, 0xE9, 0xEB, 0x0F, 0x80, 0xFF
@@ -66,6 +67,19 @@ def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
         if instruction.flow_control in _ENDS_STRAIGHT_LINE or code.stop - instruction.ip > limit:
             start = instruction.next_ip
     return None
+
+
+def is_branch(file: HostFile, site: int) -> bool:
+    code = file.function_at(site) or range(0)
+
+    def holds_it(run_up: int) -> bool:
+        start = max(code.start, site - run_up)
+        data = file.peek(start, site - start + LONGEST_INSTRUCTION)
+        ending_later = (i for i in Decoder(64, data, ip=start) if i.next_ip > site)
+        return next(ending_later, Instruction()).flow_control in _BRANCHES
+
+    # A short run-up may still be out of step, so only a long one can say no.
+    return holds_it(_RUN_UP_BYTES) or holds_it(PAGE // 2)
 
 
 def constants(code: bytes) -> tuple[Table, Table]:

@@ -176,3 +176,18 @@ def test_a_managed_variable_s_registration_is_followed_past_a_stack_check(nvcc):
     library = build(nvcc, text, text, flags=["-rdc=true", host])
 
     assert both_ways(library) == ["error[merged-helper]"]
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [("0x90, 0x90", ["error[unwritten-copy]"]), ("0x48, 0xb8", [])],
+    ids=["after padding", "within a constant"],
+)
+def test_bytes_that_only_look_like_a_call_to_another_file_are_none(before, expected, nvcc):
+    hidden = 'extern "C" __attribute__((visibility("hidden")))'
+    owner = BLANK + f"{hidden} void fetch(int *out) {{ {READ} }}"
+    code = f".skip 70000, 0x90; .byte {before}; call fetch; nop; nop; nop"
+
+    library = build(nvcc, owner, BLANK + entry(f'{WRITE} asm volatile("{code}");'))
+
+    assert both_ways(library) == expected

@@ -1,6 +1,6 @@
 """Which functions lead to a kernel or a variable."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from linkcheck.isa.machine import Machine
@@ -9,10 +9,11 @@ from linkcheck.model.host import Function, HandleCode
 from linkcheck.recover.host.handles import handle_code
 from linkcheck.recover.host.kernel_queries import Inquiries
 from linkcheck.recover.host.layout import Layout
-from linkcheck.recover.host.references import References
+from linkcheck.recover.host.references import Edges, References
 from linkcheck.recover.host.registrations import RegistrationWalk
 from linkcheck.recover.host.runtime import Runtime
 
+_NEAR_BYTES = 1 << 16
 _VTABLE_HEADER = 16  # Bytes: an offset, and a pointer to the type's description.
 
 
@@ -20,7 +21,7 @@ class LinkedCalls:
     def __init__(
         self, machine: Machine, references: References, runtime: Runtime, walk: RegistrationWalk
     ) -> None:
-        self._file, self._references = machine.file, references
+        self._file, self._isa, self._references = machine.file, machine.isa, references
         self._runtime, self._walk = runtime, walk
         self._inquiries = Inquiries(machine, references, runtime)
         self._layout = Layout(machine.file, references, runtime, walk)
@@ -31,9 +32,10 @@ class LinkedCalls:
     def users(self, addresses: Collection[int]) -> Mapping[int, frozenset[int]]:
         references = self._references
         found = {a: self._table_users(a) if self.is_data(a) else set[int]() for a in addresses}
-        for edges in (references.calls.to(found), references.mentions.to(found)):
-            functions = references.functions(edges.sites).tolist()
-            for function, target in zip(functions, edges.targets.tolist(), strict=True):
+        for function, _, target in self._edges(references.mentions, found):
+            found[target].add(function)
+        for function, site, target in self._edges(references.calls, found):
+            if function not in found[target] and self._is_real(site, target):
                 found[target].add(function)
         pointers = references.pointers.to(found)
         for word, target in zip(pointers.sites.tolist(), pointers.targets.tolist(), strict=True):
@@ -42,6 +44,17 @@ class LinkedCalls:
             address: frozenset(u for u in users - self._walk.functions if u > 0 and u != address)
             for address, users in found.items()
         }
+
+    def _edges(self, edges: Edges, targets: Collection[int]) -> Iterator[tuple[int, int, int]]:
+        """The function, the site and the target of each."""
+        chosen = edges.to(targets)
+        columns = self._references.functions(chosen.sites), chosen.sites, chosen.targets
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def _is_real(self, call: int, target: int) -> bool:
+        """In a large library, a few bytes that only look like a call lead to a function. Those
+        that lead far would join two source files, so they are worth decoding."""
+        return abs(target - call) < _NEAR_BYTES or self._isa.is_branch(self._file, call)
 
     def callers(self, function: int) -> Collection[int]:
         return self._references.callers([function])

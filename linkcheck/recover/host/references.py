@@ -25,7 +25,7 @@ from linkcheck.model.values import IMPORT, Symbolic, Value
 _PAGE = 4096
 _FIRST_IMPORT = 1 << 62  # An import has no address, so its symbol's index is added to this.
 _MAX_FAR_CODE_BYTES = 2 << 20
-_NOT_THE_PROGRAM_S = (".got", ".got.plt", "__patchable_function_entries")
+_NOT_THE_PROGRAM_S = (".got", ".got.plt")
 _NOTHING: Table = np.zeros(0, np.int64)
 
 

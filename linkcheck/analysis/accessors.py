@@ -66,6 +66,22 @@ class Accessor:
         """Only the strongest access is known, so a kernel that reads and writes is a writer."""
         return self.access is not Access.WRITE
 
+    @property
+    def updates(self) -> bool:
+        """Whether it is a kernel whose write builds on the old value. Costly."""
+        if not (self.use and self.access is Access.WRITE and (code := _newest(self.use).code)):
+            return False
+        return code.reads_first(self.use.kernel, self.use.copy.variable.name)
+
+    @property
+    def may_be_uncalled(self) -> bool:
+        """Whether it is a kernel that may only hold, and never call, the function that uses it."""
+        if not (use := self.use):
+            return False
+        codes = (image.code for image in use.images)
+        name = use.copy.variable.name
+        return all(code and not code.surely_reaches(use.kernel, name) for code in codes)
+
 
 class Accessors(NamedTuple):
     found: Sequence[Accessor]
@@ -255,8 +271,12 @@ def _sample(every: Sequence[Use]) -> dict[Use, Access]:
 
 
 def _in_newest(use: Use) -> Access:
+    return _access(use, _newest(use))
+
+
+def _newest(use: Use) -> Image:
     """The newest cubin stands for all of a module's images."""
-    return _access(use, max(use.images, key=lambda i: (not i.architecture.is_ptx, i.architecture)))
+    return max(use.images, key=lambda image: (not image.architecture.is_ptx, image.architecture))
 
 
 def _access(use: Use, image: Image) -> Access:

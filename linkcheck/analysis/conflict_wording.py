@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from linkcheck.analysis.conflicts import Cause, Verdict
-from linkcheck.analysis.sides import Risk
+from linkcheck.analysis.sides import Risk, is_by_kernel, is_read
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
 from linkcheck.model.coverage import Gap
@@ -60,7 +60,8 @@ def consequence(verdict: Verdict, files: str) -> str:
         )
     else:
         value = f"the wrong copy of `{name}`"
-    readers = "kernels" if any(route.accessor.kernel for route in read.routes) else "host functions"
+    users = list(filter(is_read, read.routes)) or read.routes
+    readers = "kernels" if any(map(is_by_kernel, users)) else "host functions"
     verb = "read" if risk is Risk.CERTAIN else "may read"
     return f"{readers} in {files} {verb} {value}, with no CUDA error"
 

@@ -16,7 +16,7 @@ from itertools import permutations, product
 from typing import NamedTuple
 
 from linkcheck.analysis import per_binary
-from linkcheck.analysis.accessors import Accessor, Place, may_be_written
+from linkcheck.analysis.accessors import Place, may_be_written
 from linkcheck.analysis.merging import device_links
 from linkcheck.analysis.private_state import duplicated_state
 from linkcheck.analysis.routes import Intent, Route, routes
@@ -36,6 +36,7 @@ from linkcheck.model.findings import Severity
 from linkcheck.model.grouping import group_by
 from linkcheck.model.host import Fillers
 
+_COUNTER_BYTES = 8
 _SEVERITIES = {Risk.CERTAIN: Severity.ERROR, Risk.LIKELY: Severity.WARNING}
 
 
@@ -124,7 +125,7 @@ def judge(symbol: str, found: Iterable[Conflict]) -> Verdict | None:
         return None
     certain = [conflict for conflict in every if conflict.risk is Risk.CERTAIN]
     readers = (r.accessor for conflict in certain for r in conflict.read.routes if is_read(r))
-    if _can_all_meet(certain) or all(map(_may_be_uncalled, readers)):
+    if _can_all_meet(certain) or all(reader.may_be_uncalled for reader in readers):
         every = [conflict.at_most(Risk.LIKELY) for conflict in every]
     serious = [c for c in every if c.risk >= min(every[0].risk, Risk.LIKELY)]
     involved = [side for conflict in serious for side in (conflict.written, conflict.read)]
@@ -165,7 +166,9 @@ def _is_harmless_split(written: Side, read: Side) -> bool:
     weaker, stronger = sorted([written.intent, read.intent])
     if weaker >= Intent.LIKELY:
         return _needs_no_other_code(written) and _needs_no_other_code(read)
-    is_apart = weaker is Intent.UNKNOWN and _is_reset_apart(written, read)
+    is_apart = weaker is Intent.UNKNOWN and any(
+        _miss_each_other(*pair) for pair in permutations([written, read])
+    )
     lacks_nothing = (
         written.is_self_contained or read.is_self_contained or (read.writes and not is_apart)
     )
@@ -243,7 +246,8 @@ def _lost_initial_value(side: Side, whole: Side) -> Conflict | None:
     sure = [r for r in others if is_write(r) and (is_merged or r.intent >= Intent.LIKELY)]
     if sure and side.surely(is_read, Intent.LIKELY) and not side.may_write:
         return Conflict(Side(sure), side, Risk.LIKELY)
-    # Kernels often pass on the address of a table, but the host seldom downloads one.
+    # Kernels often pass on the address of a table, so that is no sign of a write where other
+    # kernels read it. Where the host downloads it, it is no table.
     possible = [
         route
         for route in others
@@ -258,7 +262,7 @@ def _never_written(written: Side, read: Side) -> Conflict | None:
     if not (written.may_write and written.has_declaration_of(read)):
         return None
     if read.writes:
-        return Conflict(written, read, Risk.LIKELY) if _is_reset_apart(written, read) else None
+        return Conflict(written, read, Risk.LIKELY) if _miss_each_other(written, read) else None
     # The host may well download an initialised table only to learn its values.
     may_change = read.starts_as_zeros or (written.writes and read.place < written.place)
     if not (read.surely(is_by_kernel) or (may_change and read.surely(is_read))):
@@ -311,10 +315,27 @@ def _overlap(written: Side, read: Side) -> Conflict | None:
     return Conflict(written, read, Risk.UNKNOWN)
 
 
-def _is_reset_apart(written: Side, read: Side) -> bool:
-    """As when the host resets and fetches one copy of a counter, and kernels count in another."""
-    only_counts = read.surely(is_by_kernel) and not (read.may_read or read.host_may_write)
-    return only_counts and written.writes and not written.has_kernels
+def _miss_each_other(written: Side, read: Side) -> bool:
+    """Both copies are written, and yet one lacks what the other has:
+
+    - kernels count, or raise a flag, in one, and the host fetches the other;
+    - one is seeded or reset, and kernels only update the other.
+    """
+    if _is_fetched_apart(written, read):
+        return True
+    if _is_fetched_apart(read, written) or not (written.writes and read.writes):
+        return False
+    if read.host_may_write or not read.surely(is_write):
+        return False
+    is_in_vain = not (written.may_read or written.updates)
+    # A file that counts by itself may well be content to start at zero.
+    is_a_counter = written.updates and read.variable.size <= _COUNTER_BYTES
+    lacks_a_start = is_in_vain or (read.is_left_to_kernels and not is_a_counter)
+    return lacks_a_start and written.sets and not read.sets
+
+
+def _is_fetched_apart(written: Side, read: Side) -> bool:
+    return written.is_left_to_kernels and read.is_downloaded
 
 
 def _exposed_copies(binary: Binary, symbol: str) -> Iterator[Copy]:
@@ -325,12 +346,6 @@ def _exposed_copies(binary: Binary, symbol: str) -> Iterator[Copy]:
         is_writable = copy.variable.space is not Space.CONSTANT
         if is_open and is_writable and any(code.is_exposed(copy.variable.name) for code in codes):
             yield copy
-
-
-def _may_be_uncalled(accessor: Accessor) -> bool:
-    use = accessor.use
-    code = use and use.images[-1].code
-    return bool(use and code and code.may_hold_uncalled_code(use.kernel))
 
 
 def _can_all_meet(every: Sequence[Conflict]) -> bool:

@@ -34,7 +34,7 @@ class Usage(NamedTuple):
     may_read: Ways  # With the untraced uses.
     may_write: Ways
     surely_writes: bool
-    is_one_sided: bool  # It starts as zeros, and one kernel alone uses it, or the host alone.
+    is_one_sided: bool  # It starts as zeros, and at most one kernel, or the host, surely uses it.
 
 
 class _Use(NamedTuple):
@@ -106,8 +106,6 @@ def linked_fillers(binary: Binary, variable: Variable) -> Fillers:
     kernels = dict(_kernel_accesses(binary, variable))
     writers = {launcher for launcher, access in kernels.items() if access is Access.WRITE}
     untraced = {launcher for launcher, access in kernels.items() if access is Access.UNTRACED}
-    if len(kernels) > _MAX_TRACED_KERNELS:
-        untraced.clear()
     return Fillers(sure=frozenset(writers), possible=frozenset(untraced))
 
 

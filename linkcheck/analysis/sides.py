@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from linkcheck.analysis.accessors import Place
+from linkcheck.analysis.accessors import Accessor, Place
 from linkcheck.analysis.routes import Intent, Route
 from linkcheck.model import names
-from linkcheck.model.device import Access
+from linkcheck.model.device import Access, Variable
 from linkcheck.model.grouping import group_by
 
 
@@ -51,6 +51,10 @@ class Side:
     def place(self) -> Place:
         return self.routes[0].place
 
+    @property
+    def variable(self) -> Variable:
+        return self.routes[0].accessor.copy.variable
+
     @cached_property
     def intent(self) -> Intent:
         return max(route.intent for route in self.routes)
@@ -72,6 +76,30 @@ class Side:
         return any(map(is_write, self.routes))
 
     @cached_property
+    def sets(self) -> bool:
+        """Whether a write gives it a value, whatever it held before."""
+        return not all(writer.updates for writer in self._writers)
+
+    @cached_property
+    def updates(self) -> bool:
+        return any(writer.updates for writer in self._writers)
+
+    @property
+    def _writers(self) -> Iterable[Accessor]:
+        """One for each job."""
+        return {job(route): route.accessor for route in filter(is_write, self.routes)}.values()
+
+    @cached_property
+    def is_downloaded(self) -> bool:
+        on_host = (route.accessor for route in self.routes if not is_by_kernel(route))
+        return any(a.access is Access.READ and not a.only_fetches for a in on_host)
+
+    @cached_property
+    def is_left_to_kernels(self) -> bool:
+        """Kernels write it, and nothing else is done with it."""
+        return self.surely(is_by_kernel) and not (self.may_read or self.host_may_write)
+
+    @cached_property
     def reads(self) -> bool:
         return any(route.accessor.access is Access.READ for route in self.routes)
 
@@ -90,8 +118,7 @@ class Side:
     @cached_property
     def starts_as_zeros(self) -> bool:
         """One byte of zeros may be an empty object, whose address is all there is to it."""
-        variable = self.routes[0].accessor.copy.variable
-        return variable.starts_zero and variable.size > 1
+        return self.variable.starts_zero and self.variable.size > 1
 
     @cached_property
     def is_self_contained(self) -> bool:
@@ -113,7 +140,7 @@ class Side:
 
     def has_declaration_of(self, other: "Side") -> bool:
         """False for a namesake."""
-        one, two = (side.routes[0].accessor.copy.variable for side in (self, other))
+        one, two = self.variable, other.variable
         return (one.size, one.space, one.contents) == (two.size, two.space, two.contents)
 
 

@@ -311,7 +311,7 @@ def straight_line_start(file: HostFile, code: range, limit: int) -> int | None:
 
 
 def is_branch(file: HostFile, site: int) -> bool:
-    return True
+    return True  # Instructions are aligned, so none lies within another.
 
 
 def constants(code: bytes) -> tuple[Table, Table]:

@@ -124,8 +124,11 @@ class DeviceCode(Protocol):
     def access(self, kernel: str, variable: str) -> Access:
         """Follows the kernel's data flow. Costly the first time for each kernel."""
 
-    def may_hold_uncalled_code(self, kernel: str) -> bool:
-        """Whether it counts as a user of what it may never reach. Costly."""
+    def reads_first(self, kernel: str, variable: str) -> bool:
+        """Whether a kernel that writes it builds on the old value, as in counting. Costly too."""
+
+    def surely_reaches(self, kernel: str, variable: str) -> bool:
+        """False for a user that may only hold a function which it never calls. Costly."""
 
     def holders(self, variable: str) -> frozenset[str]:
         """The variables whose initial values point at it, or at a function that leads to it."""

@@ -12,8 +12,10 @@ from linkcheck.analysis.evidence import (
     locations,
     sources,
 )
+from linkcheck.analysis.sides import is_write
 from linkcheck.model.binary import Binary
 from linkcheck.model.coverage import Gap
+from linkcheck.model.device import Access
 from linkcheck.model.findings import Evidence, Finding
 from linkcheck.model.rule import Context, Explanation, Rule
 from linkcheck.model.symptoms import Symptom
@@ -45,9 +47,14 @@ def _finding(binary: Binary, library: str, verdict: Verdict) -> Finding:
         r.accessor for c in verdict.conflicts for r in c.written.routes if r.accessor.may_write
     ]
     readers, writers = ({a.copy.module for a in side} for side in (reads, writes))
-    kernels = [accessor.use for accessor in reads if accessor.use]
+    users = [accessor for accessor in reads if accessor.may_read] or reads
+    kernels = [accessor.use for accessor in users if accessor.use]
     by = some(label for label, _ in describe_kernels(a.kernel for a in writes if a.kernel))
-    is_unwritten = readers.isdisjoint(writers) and all(r.helper is None for r in reads.values())
+    is_unwritten = readers.isdisjoint(writers) and not any(
+        route.helper or is_write(route) for route in reads.values()
+    )
+    is_written = any(a.access is Access.WRITE for a in writes)
+    how = "written" if is_written else "perhaps written, through its address,"
     return Finding(
         rule=RULE.name,
         severity=verdict.severity,
@@ -61,7 +68,7 @@ def _finding(binary: Binary, library: str, verdict: Verdict) -> Finding:
             variable_line(
                 verdict, f"{'never written' if is_unwritten else 'read'} in {file_names(readers)}"
             ),
-            Evidence(f"written by {by or 'host code'}", f"in {file_names(writers)}{library}"),
+            Evidence(f"{how} by {by or 'host code'}", f"in {file_names(writers)}{library}"),
         ),
         fix=FIX,
         architectures=labels(image.architecture for use in kernels for image in use.images),
@@ -86,6 +93,8 @@ helper is the cause. In a linked file, a kernel that nothing launches or exports
 |---|---|
 | error | The copy that is read holds zeros, and the one that is written has no reader or is written by the same source file |
 | warning | That copy has an initial value or only the host reads it; or the other has readers too, or is in another library; or a source file writes its own copy and reads only another's |
+| warning | Both are written, but the host fetches one and kernels count in the other; or one is seeded or reset, and kernels only update the other |
+| warning | The reader is one of several functions that a kernel may call through a pointer |
 """,  # noqa: E501
         why="""
 A variable defined in a header is a separate variable in every `.cu` file, `static` or not, unless
@@ -107,7 +116,8 @@ __global__ void sum(int* out) { atomicAdd(out, c_weights[threadIdx.x]); }
 """,
         cannot_see="""
 Whether a write happens before the read: a copy counts as written if any code can write it, or
-takes its address and passes it on. Writes by name through the driver (`cuModuleGetGlobal`). Copies
+takes its address and passes it on. Which fields are written. A variable of up to 8 bytes that every
+file updates and only one resets. Writes by name through the driver (`cuModuleGetGlobal`). Copies
 are matched by name, size, memory space and initial value. Where a variable has very many users, one
 instantiation stands for each kernel template.
 """,

@@ -46,9 +46,9 @@ def test_variables_whose_registration_was_not_followed_are_a_gap(nvcc):
     text = """
         static __device__ int g_state;
         void RUN(int *from) { cudaMemcpyToSymbol(g_state, from, 4); }"""
-    flags = ["-Xcompiler=-O2,-fno-inline,-fprofile-arcs"]
+    flags = ["-Xcompiler=-O2,-fno-inline,-pg"]
 
-    report = inspect(build(nvcc, text, text, flags=flags, link_flags=["-lgcov"]))
+    report = inspect(build(nvcc, text, text, flags=flags))
 
     assert [gap.message for gap in report.coverage.gaps] == [
         "the variables of a.cu, b.cu have no registration that was recovered"

@@ -66,3 +66,50 @@ def test_the_evidence_names_both_sides(nvcc):
         ("c_weights (16 bytes, private)", "never written in sum.cu"),
         ("written by host code", "in setup.cu"),
     ]
+
+
+RESET = "void reset(int *from) { cudaMemcpyToSymbol(value, from, sizeof value); }"
+FETCH = "void fetch(int *to) { cudaMemcpyFromSymbol(to, value, sizeof value); }"
+STORE, COUNT, STIR = "value[0] = *p;", "atomicAdd(value, 1);", "*p = value[0] = value[0] * 5 + *p;"
+
+
+def kernel(body):
+    launch = "void RUN(int *p) { work<<<1, 1>>>(p); }"
+    return f"static __global__ void work(int *p) {{ {body} }} {launch}"
+
+
+BOTH_WRITTEN = {
+    "a flag that is fetched and cleared": (1, kernel(STORE) + FETCH + RESET, kernel(STORE), "host"),
+    "a counter that a kernel resets": (1, kernel(STORE) + FETCH, kernel(COUNT), "host"),
+    "a seed that a kernel stores": (1, kernel(STORE), kernel(STIR), "kernels"),
+    "a state that the seeding file uses too": (64, kernel(STIR) + RESET, kernel(STIR), "kernels"),
+    "a reset that nothing sees": (64, RESET, kernel(COUNT) + FETCH, "kernels"),
+    "a ticket that one file can reset": (1, kernel(COUNT) + RESET, kernel(COUNT), None),
+    "counters that each file fetches": (64, kernel(COUNT) + FETCH, kernel(COUNT) + FETCH, None),
+    "scratch memory": (64, kernel(STIR) + RESET, kernel(STORE + "__syncthreads();" + STIR), None),
+}
+
+
+@pytest.mark.parametrize("code", ["sm_90", "compute_90"])
+@pytest.mark.parametrize("case", BOTH_WRITTEN)
+def test_a_copy_that_is_written_may_still_lack_what_the_other_has(case, code, nvcc):
+    length, *texts, readers = BOTH_WRITTEN[case]
+    declaration = f"static __device__ int value[{length}];"
+    files = (declaration + text.replace("fetch", "RUN_fetch") for text in texts)
+
+    report = inspect(build(nvcc, *files, architectures=[code]))
+
+    assert verdicts(report) == ["warning[unwritten-copy]"] * bool(readers)
+    assert all(finding.message.startswith(readers) for finding in serious(report))
+
+
+def test_a_kernel_that_calls_a_pointer_surely_reads_what_its_own_body_does(nvcc):
+    table = """
+        __device__ int one(int v) { return v + 1; }
+        __device__ int two(int v) { return v * 2; }
+        __device__ int (*steps[])(int) = {one, two};"""
+    texts = UPLOADER, table + kernel("*p = steps[*p](value);")
+
+    library = build(nvcc, *(f"static __constant__ int value; {text}" for text in texts))
+
+    assert verdicts(inspect(library)) == ["error[unwritten-copy]"]

@@ -18,6 +18,9 @@ class Reads(NamedTuple):
     size: Table
     constant: Table  # Which of `Cubin.constants` its first byte is in, or -1.
 
+    def where(self, is_wanted: Table) -> "Reads":
+        return Reads(*(column[is_wanted] for column in self))
+
 
 def scan(cubin: Cubin) -> Reads | None:
     functions = np.flatnonzero(cubin.is_code)
@@ -39,4 +42,4 @@ def scan(cubin: Cubin) -> Reads | None:
     constant = np.where(is_direct, np.searchsorted(cubin.constant_offsets, offset, "right") - 1, -1)
     is_inside = position < ends[owner]
     columns = (position, functions[owner], bank, offset, is_indexed, size, constant)
-    return Reads(*(column[is_inside] for column in columns))
+    return Reads(*columns).where(is_inside)

@@ -17,7 +17,7 @@ from linkcheck.recover.device.failing_kernels import failing_kernels
 from linkcheck.recover.device.sass_constants import indexed_constants
 from linkcheck.recover.device.sass_fingerprint import fingerprint
 from linkcheck.recover.device.sass_pointers import trace_pointers
-from linkcheck.recover.device.uses import SOME_CONSTANT, Uses, word_of
+from linkcheck.recover.device.uses import SOME_CONSTANT, Accesses, Uses, word_of
 
 
 class CubinIndex(NamedTuple):
@@ -78,7 +78,7 @@ class CubinCode:
         self._only_constant = constants[0] if len(constants) == 1 else None
         self._users: dict[str, frozenset[str]] = {}
         self._holders: dict[str, frozenset[str]] = {}
-        self._accesses: dict[tuple[str, bool], Mapping[str, Access]] = {}
+        self._accesses: dict[tuple[str, bool], Accesses] = {}
 
     def users(self, variable: str) -> frozenset[str]:
         if variable not in self._users:
@@ -112,14 +112,21 @@ class CubinCode:
             found = max(found, self._trace(kernel, constants=True).get(variable, Access.NONE))
         return found
 
+    def reads_first(self, kernel: str, variable: str) -> bool:
+        return variable in self._trace(kernel, constants=False).read_first
+
     @as_malformed()
-    def may_hold_uncalled_code(self, kernel: str) -> bool:
+    def surely_reaches(self, kernel: str, variable: str) -> bool:
         """A kernel that calls a pointer gets a copy of every function whose address is taken."""
         cubin = self._reopen()
         section = cubin.kernels[kernel]
         calls = sass.find(cubin.elf.data(section), cubin.sm, [sass.CALL_ABS, sass.CALL_REL])
         calls_a_pointer = any(call.form != sass.B_IMMEDIATE for _, call in calls)
-        return calls_a_pointer and len(cubin.subroutines(section)) > 1
+        subroutines = cubin.subroutines(section)
+        if not (calls_a_pointer and len(subroutines) > 1 and (reads := scan(cubin))):
+            return True
+        is_in_the_body = reads.position < cubin.elf.extent(section)[0] + subroutines[0]
+        return section in Uses(cubin, reads.where(is_in_the_body)).naming(variable)
 
     def holders(self, variable: str) -> frozenset[str]:
         if variable not in self._holders:
@@ -154,7 +161,7 @@ class CubinCode:
         return variable in self._variables and self._variables[variable].space is Space.CONSTANT
 
     @as_malformed()
-    def _trace(self, kernel: str, *, constants: bool) -> Mapping[str, Access]:
+    def _trace(self, kernel: str, *, constants: bool) -> Accesses:
         if (kernel, constants) not in self._accesses:
             cubin = self._reopen()
             section = cubin.kernels[kernel]

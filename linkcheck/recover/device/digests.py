@@ -60,7 +60,7 @@ def digests(
     is_wanted = np.zeros(len(cubin.elf.sections), bool)
     is_wanted[list(set(functions.values()).union(*called.values()))] = True
     if reads:
-        _erase_layout(cubin, Reads(*(column[is_wanted[reads.function]] for column in reads)))
+        _erase_layout(cubin, reads.where(is_wanted[reads.function]))
     elif cubin.sm in _MAXWELL_AND_PASCAL:
         _erase_old_slots(cubin, is_wanted)
     own = _own_digests(cubin, is_wanted)

@@ -12,6 +12,7 @@ from linkcheck.model.graph import reachable
 from linkcheck.model.places import Location
 from linkcheck.recover.device.ptx_digest import digest
 from linkcheck.recover.device.ptx_pointers import trace_pointers
+from linkcheck.recover.device.uses import Accesses
 
 _NAME_CHARACTERS = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$%.")
 _LOC = re.compile(rb"\.loc\s+(?P<file>\d{1,9})\s+(?P<line>\d{1,9})")
@@ -33,7 +34,7 @@ class PtxCode:
         self._variables, self._reopen = variables, reopen
         self._named_by: dict[str, set[str]] = {}
         self._leads_to: dict[str, frozenset[str]] = {}
-        self._accesses: dict[str, Mapping[str, Access]] = {}
+        self._accesses: dict[str, Accesses] = {}
 
     def users(self, variable: str) -> frozenset[str]:
         return self._kernels & self._leading_to(variable)
@@ -47,12 +48,19 @@ class PtxCode:
             return Access.NONE
         if self._variables[variable].space is Space.CONSTANT:
             return Access.READ
+        return self._trace(kernel).get(variable, Access.UNTRACED)
+
+    def reads_first(self, kernel: str, variable: str) -> bool:
+        return variable in self._trace(kernel).read_first
+
+    def surely_reaches(self, kernel: str, variable: str) -> bool:
+        return True
+
+    @as_malformed()
+    def _trace(self, kernel: str) -> Accesses:
         if kernel not in self._accesses:
             self._accesses[kernel] = trace_pointers(kernel, self._text, self._variables)
-        return self._accesses[kernel].get(variable, Access.UNTRACED)
-
-    def may_hold_uncalled_code(self, kernel: str) -> bool:
-        return False
+        return self._accesses[kernel]
 
     def holders(self, variable: str) -> frozenset[str]:
         return self._leading_to(variable).intersection(self._variables) - {variable}

@@ -126,6 +126,8 @@ class _Tracer:
             holder = taint if addresses[0] == _RESULT else passed
             holder[addresses[0]] |= taint_of(operands.partition("]")[2])
         elif addresses:
+            if operation in ("atom", "red"):
+                self.found.record(taint_of(addresses[0]), Access.READ)
             if operation in ("st", "atom", "red"):
                 self.found.record(taint_of(addresses[0]), Access.WRITE)
                 self.found.record(taint_of(operands.partition("]")[2]), Access.UNTRACED)

@@ -22,7 +22,8 @@ _Taint = frozenset[str]  # The variables that a value may point into.
 _State = dict[int, _Taint]  # By register, or by sass.SPILL plus the offset of a spill.
 _Spills = dict[tuple[int, str], bool]  # By stack slot and variable: was it loaded again?
 _CLEAN: _Taint = frozenset()
-_STORES = {sass.ST, sass.STG, sass.STG_256} | sass.ATOMICS | sass.REDUCTIONS
+_UPDATES = sass.ATOMICS | sass.REDUCTIONS
+_STORES = {sass.ST, sass.STG, sass.STG_256} | _UPDATES
 _DIRECT_CALL = sass.B_IMMEDIATE << sass.FORM.start | sass.CALL_REL
 _RA_AND_RB = sass.RA.mask | sass.RB.mask
 _CHANGE_GUARDS = {*sass.SET_PREDICATES, sass.LOP3, sass.CALL_ABS, sass.CALL_REL}
@@ -250,6 +251,8 @@ class _Tracer:
             access = Access.UNTRACED
             pairs = [sass.UNIFORM + instruction.field(field) for field in (sass.URA, sass.URB)]
         accessed = _CLEAN.union(*(self._taint(state, pair, 1) for pair in pairs))
+        if opcode in _UPDATES:
+            self.found.record(accessed, Access.READ)
         self.found.record(accessed, access)
         return accessed
 

@@ -27,8 +27,14 @@ def word_of(constant: str) -> str:
 class Accesses(dict[str, Access]):
     """The strongest access that was seen to each variable."""
 
+    def __init__(self, known: Mapping[str, Access] | None = None) -> None:
+        super().__init__(known or {})
+        self.read_first: set[str] = set()  # Before any store to them.
+
     def record(self, variables: Iterable[str], access: Access) -> None:
         for name in variables:
+            if access is Access.READ and self.get(name) is not Access.WRITE:
+                self.read_first.add(name)
             self[name] = max(access, self.get(name, Access.NONE))
 
     def record_one_of(self, alternatives: Sequence["Accesses"]) -> None:

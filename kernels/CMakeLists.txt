@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 90a-real CACHE STRING "GPU architectures, from 80 up")
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(architectures "$ENV{CUDAARCHS}")
+  if(NOT architectures)
+    set(architectures 90a-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures, from 80 up")
 endif()
 set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
 

@@ -51,6 +51,7 @@ def run(
     jobs: int | None = 1,
     on_progress: Callable[[int, int], None] | None = None,
     on_binary: Callable[[Binary], None] = lambda _: None,
+    on_environment: Callable[[Environment], None] = lambda _: None,
     watched: Run | None = None,
 ) -> Report:
     """With `write_baseline`, every finding is accepted into that file, if the run read them all.
@@ -71,6 +72,7 @@ def run(
     with closing(read_inputs(paths, jobs, Progress(on_progress), in_use)) as inputs:
         report = _inspect(inputs, settings, results, jobs, watched)
     environment, builds = results.environment, Builds(results.environment, report)
+    on_environment(environment)
     findings = with_advice(builds.without_spare(report.findings), environment)
     report = ignores.apply(replace(report, findings=findings), settings)
     host_only = (load.path for load in environment.loads if not load.device_bytes)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from linkcheck.analysis.conflicts import Cause, Verdict
+from linkcheck.analysis.routes import Intent
 from linkcheck.analysis.sides import Risk, is_by_kernel, is_read
 from linkcheck.model import names
 from linkcheck.model.binary import Binary, Module
@@ -32,7 +33,8 @@ def _doubt(verdict: Verdict) -> str:
     name = names.demangle(verdict.symbol)
     written, read, _ = verdict.conflicts[0]
     is_shared = written.place == read.place and (written.writes or written.host_may_write)
-    if is_shared and any(route.helper for route in verdict.conflicts[0].routes):
+    is_hidden = any(r.helper and r.intent is not Intent.SURE for r in verdict.conflicts[0].routes)
+    if is_shared and is_hidden:
         return (
             f"source files share one copy of `{name}` through a hidden function, which no longer"
             " shows whether it was inline"

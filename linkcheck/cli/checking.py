@@ -68,11 +68,23 @@ def run(description: str, paths: Sequence[str], settings: Settings, **options: A
     with timed("starting"):
         from linkcheck import pipeline
 
+    baseline = options.get("write_baseline")
+    before = _entries(baseline) if baseline else {}
     with progress_bar(description) as on_progress:
         report = pipeline.run(paths, settings, on_progress=on_progress, **options)
     for item in report.unreadable:
         print("error:", printable(f"{item.path}: {item.reason}"), file=sys.stderr)
-    if baseline := options.get("write_baseline"):
+    if baseline:
         done = "wrote" if report.baseline else "could not check the files, and so did not write"
         print(printable(f"{done} the baseline {baseline}"), file=sys.stderr)
+        for dropped in sorted(before.keys() - _entries(baseline).keys(), key=before.__getitem__):
+            print(printable(f"dropped from it: {before[dropped]}"), file=sys.stderr)
     return report
+
+
+def _entries(baseline: Path) -> dict[str, str]:
+    """A line for each, by its fingerprint."""
+    from linkcheck.policy import baseline_file
+
+    entries = baseline_file.read(baseline, may_be_new=True)
+    return {e.fingerprint: f"[{e.rule}] in {e.file}: {e.message}" for e in entries}

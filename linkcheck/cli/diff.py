@@ -51,6 +51,7 @@ def diff(
 
     def read(path: str) -> Build:
         support: dict[str, Support | None] = {}
+        host_only: list[str] = []
         report = checking.run(
             f"Inspecting {path}",
             [path],
@@ -58,10 +59,11 @@ def diff(
             symbol=symbol or "*",
             jobs=jobs,
             on_binary=lambda binary: support.update({binary.path: Support.of(binary)}),
+            on_environment=lambda environment: host_only.extend(environment.host_only),
         )
         if report.unreadable and not report.binaries:
             raise typer.Exit(ExitCode.COULD_NOT_RUN)
-        return Build(report, support)
+        return Build(report, support, host_only)
 
     changes = compare(read(old), read(new), settings)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from linkcheck.formats import archive
 from linkcheck.formats.elf import Elf
-from linkcheck.formats.region import MalformedError
+from linkcheck.formats.region import MalformedError, Region
 from linkcheck.inputs import file_types, parallel, roles, survey
 from linkcheck.inputs.device_code import read_device_code
 from linkcheck.inputs.file_types import Format
@@ -74,6 +74,7 @@ class _Reader:
         self._fronts: Mapping[str, Sequence[str]] = {}  # See `LinkedFiles.fronts`.
         self._host_only: list[Source] = []  # Linked files that were found to have no CUDA code.
         self._without_code: list[Binary] = []  # Named objects and archives that have none.
+        self._members: list[tuple[str, Region]] = []  # Of thin archives, each with its archive.
         self._has_checked_code = False
 
     def find(self, paths: Sequence[str]) -> Iterable[Group]:
@@ -115,11 +116,13 @@ class _Reader:
     @timed("following the loader")
     def environment(self) -> Environment:
         with_cuda = [source for source in self._sources if self._ledger.holds_cuda(source.path)]
-        return self._linked.environment(with_cuda)
+        host_only = tuple(source.path for source in self._host_only)
+        return replace(self._linked.environment(with_cuda), host_only=host_only)
 
     def failures(self, paths: Sequence[str]) -> list[Unreadable]:
         """In the order of `paths`. That a file has changed explains any other failure in it."""
-        changed = [source.path for source in self._finder.on_disk if has_changed(source.region)]
+        on_disk = [(source.path, source.region) for source in self._finder.on_disk]
+        changed = dict.fromkeys(p for p, region in on_disk + self._members if has_changed(region))
         failures = [Unreadable(path, CHANGED) for path in changed]
         failures += (f for f in self._ledger.failures if not lies_in(f.path, *changed))
         order = {path: number for number, path in enumerate(paths)}
@@ -218,6 +221,8 @@ class _Reader:
             folder = Path(path).resolve().parent if isinstance(source.tree, Disk) else None
             with timed("linking", path):
                 members = list(archive_members(region, self._files, folder))
+            outside = (m.region for m in members if m.region.descriptor is not region.descriptor)
+            self._members += ((path, member) for member in outside)
         else:
             members = [Member(path, region, kind)]
         if (source.was_named or any(m.is_cuda for m in members)) and self._is_new(source):

@@ -134,4 +134,5 @@ class Environment:
     dependencies: frozenset[str] = frozenset()  # and of those that are only needed by the inputs.
     # For a binary that was not read because another has the same bytes, the path of that one.
     originals: Mapping[str, str] = field(default_factory=dict)
+    host_only: tuple[str, ...] = ()  # Found in a folder or package, with no device code.
     gaps: tuple[Gap, ...] = ()

@@ -19,6 +19,7 @@ _PRODUCTS = {
     r"v100s?|titan v": 70,
     r"(jetson )?(agx )?xavier( nx)?": 72,
     r"t4g?|gtx 16[356]0|rtx 20[6-8]0|titan rtx|quadro rtx [3-8]000": 75,
+    r"(quadro )?t([4-6][05]0|1[02]00|2000)": 75,
     r"a(30|100|800)": 80,
     r"a(2|10g?|16|40)|(rtx )?a[1-6][05]00|rtx a[45]00|rtx (2050|30[5-9]0)": 86,
     r"(jetson )?(agx )?orin( nano| nx)?": 87,
@@ -34,7 +35,8 @@ _PRODUCTS = {
 _GENERATIONS = {
     "kepler+tesla": (37,), "kepler": (35,), "maxwell+tegra": (53,), "maxwell": (50, 52),
     "pascal": (60, 61), "volta+tegra": (72,), "volta": (70,), "turing": (75,),
-    "ampere+tegra": (87,), "ampere": (80, 86), "ada": (89,), "hopper": (90,),
+    "ampere+tegra": (87,), "ampere": (80, 86), "ada lovelace": (89,), "ada": (89,),
+    "hopper": (90,),
     "blackwell+tegra": (110,), "blackwell": (100, 103, 120, 121),
 }  # fmt: skip
 
@@ -44,8 +46,8 @@ _NUMBER = r"(sm_?|compute_)?([1-9][0-9]?)\.?([0-9])([af]?)(-real|-virtual|\+ptx)
 # What nvidia-smi prints around a product's name, and which does not change its architecture.
 _BRAND = r"((nvidia|geforce|tesla)[ _-])*"
 _TRIM = (
-    r"([ _-]?(ti|super|d|v2|laptop gpu|max-q|with max-q design|(server|workstation) edition"
-    r"|pcie|fhhl|sxm\d?|ac|nvl|hbm\de?|3e|\d+( ?gb|g)))*"
+    r"([ _-]?(ti|super|d|v2|laptop gpu|max-q|with max-q design|(server|workstation|sff) edition"
+    r"|\(nvgpu\)|pcie|fhhl|sxm\d?|ac|nvl|hbm\de?|3e|\d+( ?gb|g)))*"
 )
 
 
@@ -88,8 +90,11 @@ def _parse_list(text: str, native: Callable[[], Iterable[int]]) -> Iterator[Arch
     while True:
         if number := take(_NUMBER):
             yield from _numbered(*(part.lower() for part in number.groups("")))
-        elif generation := take("|".join(map(re.escape, _GENERATIONS))):
-            yield from map(architecture_for, _GENERATIONS[generation[0].lower()])
+        elif generation := take(rf"({'|'.join(map(re.escape, _GENERATIONS))})(\+ptx)?"):
+            sms = _GENERATIONS[generation[1].lower()]
+            yield from map(architecture_for, sms)
+            if generation[2]:
+                yield Architecture(is_ptx=True, sm=sms[-1], suffix="")
         elif take("native"):
             yield from map(architecture_for, native())
         elif sm := next((sm for name, sm in _PRODUCTS.items() if take(_product(name))), None):

@@ -25,6 +25,7 @@ _Pair = tuple[Summary | None, Summary | None]  # Old and new. None if it was add
 class Build(NamedTuple):
     report: Report
     support: Mapping[str, Support | None]  # By the path of each binary.
+    host_only: Sequence[str]  # The libraries that have no device code, and so no summary.
 
 
 def compare(old_build: Build, new_build: Build, settings: Settings) -> Changes:
@@ -71,12 +72,22 @@ def _with_dropped_gpus(
         reported = targets | (_warned_of(new.report, after) - _warned_of(old.report, before))
         if (earlier := old.support.get(before)) and (later := new.support.get(after)):
             found += dropped_gpus.findings(after, earlier, later, reported)
+    emptied = _emptied(old, new)
+    for before in sorted(old.support.keys() - successor.keys()):
+        if (earlier := old.support[before]) and (path := emptied.get(stable_file_name(before))):
+            found += dropped_gpus.all_lost(path, earlier)
     added = ignores.apply(replace(new.report, findings=tuple(map(settings.rated, found))), settings)
     return replace(
         new.report,
         findings=(*new.report.findings, *added.findings),
         ignored=(*new.report.ignored, *added.ignored),
     )
+
+
+def _emptied(old: Build, new: Build) -> dict[str, str]:
+    """By name, the libraries without device code that only the new build has."""
+    earlier = set(map(stable_file_name, old.host_only))
+    return {name: path for path in new.host_only if (name := stable_file_name(path)) not in earlier}
 
 
 def _warned_of(report: Report, path: str) -> set[str]:

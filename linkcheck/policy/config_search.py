@@ -80,6 +80,9 @@ def _unread_tables(file: Path, used: Path | None) -> Iterator[str]:
             yield f"[{heading}] in {file} is not read; did you mean [tool.linkcheck]?"
         elif used != file:
             yield f"[{heading}] in {file} is not read, because {used} takes its place"
+        else:
+            for table in filter(document.__contains__, ("severity", "ignore")):
+                yield f"[{table}] in {file} is not read; did you mean [{heading}.{table}]?"
 
 
 def _our_headings(document: dict[str, Any]) -> Iterator[str]:

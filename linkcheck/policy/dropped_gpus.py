@@ -40,12 +40,20 @@ class Support:
     def gpus(self) -> frozenset[int]:
         return frozenset().union(*self.kernels.values())
 
+    @property
+    def meant_for(self) -> frozenset[int]:
+        """PTX serves Tegra GPUs by the way, and only a build that names one is meant for it."""
+        return self.gpus - (TEGRA - self.built_for)
+
+
+def all_lost(path: str, old: Support) -> Iterator[Finding]:
+    if sms := set(old.meant_for):
+        yield _finding(path, "it has no device code any longer, so nothing runs on", sms, ())
+
 
 def findings(path: str, old: Support, new: Support, reported: Collection[str]) -> Iterator[Finding]:
     """`reported` names the GPUs that another finding is about."""
-    # PTX serves Tegra GPUs by the way, and only a build that names one is meant for it.
-    meant = old.gpus - (TEGRA - old.built_for)
-    wanted = {sm for sm in meant if f"sm_{sm}" not in reported}
+    wanted = {sm for sm in old.meant_for if f"sm_{sm}" not in reported}
     if new.kernels and (dropped := wanted - new.gpus):
         yield _finding(path, "no kernel runs any longer on", dropped, ())
     kept = wanted & new.gpus

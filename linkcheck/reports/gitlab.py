@@ -18,10 +18,15 @@ def render(report: Report) -> str:
 
 
 def _issues(report: Report, checkout: Checkout) -> Iterator[dict[str, object]]:
+    seen = set()
     for finding in report.findings:
+        # Libraries of one name share a fingerprint, and GitLab shows only one entry for each.
+        own = finding.fingerprint
+        own = digest(own + checkout.from_root(finding.path)) if own in seen else own
+        seen.add(own)
         words = f"{finding.message}. Fix: {finding.fix}" if finding.fix else finding.message
         place, severity = checkout.locate(finding)[0], _SEVERITIES[finding.severity]
-        yield _issue(finding.rule, words, place, severity, finding.fingerprint)
+        yield _issue(finding.rule, words, place, severity, own)
     # The format has nowhere else for these, and an empty report would say that all is well.
     paths = [item.path for item in report.unreadable] + [gap.path for gap in report.coverage.gaps]
     for path, line in zip(paths, text.not_checked(report), strict=True):

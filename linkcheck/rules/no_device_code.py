@@ -26,7 +26,8 @@ RULE = Rule(
         finds="""
 A file, wheel or folder that you named and that holds no kernel and no device variable. A wheel or
 folder counts as a whole, and so do objects that are named together. An error, and only with
-`--require-cuda`: without it such an input is listed as not checked, and the exit code is 3.
+`--require-cuda`: without it such an input is listed as not checked, and the exit code is 3,
+unless it is an archive or object beside others that have device code.
 """,
         why="""
 Many builds fall back to the CPU when they find no CUDA compiler, and a linker takes from a static

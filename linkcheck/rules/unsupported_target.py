@@ -92,6 +92,7 @@ those that `nvprune` emptied or that the device link left out.
 | warning | Some can, since the library may check the GPU before it launches the others |
 | warning | A Tegra GPU has only an older cubin, as `sm_80` for `sm_87`, which may or may not run |
 | warning | The file is a lone object that was found in a folder or wheel |
+| warning | In `diff`, even with no `--target`: the old build served a GPU and the new does not |
 | note | Each such module has an alternative that runs there, as `missing-architecture` defines it |
 
 A cubin, fatbin or PTX file is held to the targets only if you name it.

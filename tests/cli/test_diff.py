@@ -1,6 +1,7 @@
 import shutil
 import zipfile
 
+from tests.inputs import samples
 from tests.projects import BROKEN, FIXED
 from tests.reports import schemas
 from tests.scenarios import builder
@@ -165,3 +166,15 @@ def test_libraries_pair_by_name_and_namesakes_by_folder(project):
     assert [pair["old"]["path"][-6:] for pair in document["binaries"] if not pair["new"]] == [
         "old.so"
     ]
+
+
+def test_a_library_that_is_left_without_device_code_is_not_just_removed(project):
+    for path in "old/libkept.so", "old/libgone.so", "old/libcpu.so", "new/libkept.so":
+        project.build(FIXED, path).write_bytes((project.root / path).read_bytes() + path.encode())
+    shutil.copy(samples.host_only(), "new/libcpu.so")
+
+    document = changes(project, "old", "new", "--fail-on=warning")
+
+    assert [finding["path"] for finding in document["gained"]] == ["new/libcpu.so"]
+    assert warnings(document)[0].startswith("it has no device code any longer")
+    assert document["exit_code"] == 1

@@ -14,17 +14,24 @@ SPELLINGS = {
         *("RTX 5090", "rtx5090", "RTX_5090", "NVIDIA GeForce RTX 5070 Ti Laptop GPU"),
         "NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition",
         "NVIDIA GeForce RTX 5090 D v2",
+        "NVIDIA RTX PRO 4000 Blackwell SFF Edition",
     ],
     (80, 86, 90): [
         *("8.0;8.6;9.0+PTX", "8.0 8.6 9.0a+PTX", "80-real;86-real;90;", "sm_80, sm_86,\n sm_90"),
         *("Ampere;Hopper", "A100 RTX 3090 H100", "A100 80 GB, A10G, NVIDIA H100 80GB HBM3"),
         "NVIDIA A100-SXM4-40GB\nNVIDIA RTX A6000\nNVIDIA GH200 480GB\n",
     ],
-    (75,): ["Tesla T4", "Quadro RTX 5000", "RTX 2080 Ti", "RTX 2070 with Max-Q Design"],
+    (75,): [
+        "Tesla T4",
+        "NVIDIA T1000 8GB",
+        "Quadro RTX 5000",
+        "RTX 2080 Ti",
+        "RTX 2070 with Max-Q Design",
+    ],
     (86,): ["A10", "RTX A4000", "RTX A1000", "RTX A400", "RTX 2050"],
-    (87,): ["Jetson AGX Orin", "Ampere+Tegra"],
-    (89,): ["L40S", "RTX 4090 D", "NVIDIA RTX 5000 Ada Generation", "Ada"],
-    (90,): ["NVIDIA GH200 144G HBM3e", "NVIDIA H20-3e"],
+    (87,): ["Jetson AGX Orin", "Ampere+Tegra", "Orin (nvgpu)"],
+    (89,): ["L40S", "RTX 4090 D", "NVIDIA RTX 5000 Ada Generation", "Ada", "Ada Lovelace"],
+    (90,): ["NVIDIA GH200 144G HBM3e", "NVIDIA H20-3e", "Hopper+PTX"],
     (100, 103, 121): ["B200,GB300,DGX Spark", "B200, NVIDIA B300 SXM6 AC, GB10"],
 }
 

@@ -142,11 +142,12 @@ def test_the_make_recipe(from_wheel, demo_libraries, tmp_path):
 
 SETUP = """
 from setuptools import setup
-from torch.utils.cpp_extension import CUDAExtension
+from torch.utils.cpp_extension import CppExtension, CUDAExtension
 
 flags = {"nvcc": ["-static-global-template-stub=false"]}  # As in CUDA 12.
 extension = CUDAExtension("mine", ["scale.cu", "shift.cu"], extra_compile_args=flags)
-setup(name="mine", ext_modules=[extension], cmdclass={"build_ext": BuildAndInspect})
+host_only = CppExtension("plain", ["plain.cpp"])
+setup(name="mine", ext_modules=[extension, host_only], cmdclass={"build_ext": BuildAndInspect})
 """
 
 
@@ -154,6 +155,7 @@ setup(name="mine", ext_modules=[extension], cmdclass={"build_ext": BuildAndInspe
 def test_the_pytorch_recipe(tmp_path):
     project = shutil.copytree(ROOT / "linkcheck/demo", tmp_path / "mine")
     (project / "setup.py").write_text(recipe("A PyTorch extension") + SETUP)
+    (project / "plain.cpp").write_text("int one() { return 1; }")
     build = f"{sys.executable} setup.py build_ext --inplace"
 
     broken = bash(build, project, TORCH_CUDA_ARCH_LIST="8.0+PTX;9.0")

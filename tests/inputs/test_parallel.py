@@ -93,3 +93,18 @@ def test_a_file_that_changes_while_it_is_read(change, name, fixed, tmp_path, mon
     assert [(item.path, item.reason) for item in report.unreadable] == [
         (str(path), "the file changed while it was being read")
     ]
+
+
+def test_a_thin_archive_whose_member_changes_while_it_is_read(objects, tmp_path, monkeypatch):
+    member, read = tree(tmp_path, {"a.o": objects[0]}) / "a.o", reader.read_objects
+    path = samples.archive(tmp_path / "l.a", "a.o", thin=True)
+    os.utime(member, (0, 0))
+
+    def change_and_read(*arguments):
+        member.write_bytes(member.read_bytes())
+        return read(*arguments)
+
+    monkeypatch.setattr(reader, "read_objects", change_and_read)
+    (failure,) = pipeline.run([str(path)], Settings()).unreadable
+
+    assert failure.reason == "the file changed while it was being read"

@@ -224,3 +224,11 @@ def test_a_clash_is_not_fixed_by_leaving_one_library_out(project, nvcc):
     for library in libraries:
         baseline = check(library).baseline
         assert (baseline.fixed, rules(baseline.unchecked)) == ((), ["interposed-launcher"])
+
+
+def test_a_write_names_the_entries_that_it_drops(project, accepted):
+    assert "dropped" not in project.run("inspect", "libtable.so", *WRITE)[2]
+
+    _, _, err = project.run("inspect", project.build(FIXED, "other/libtable.so"), *WRITE)
+
+    assert "dropped from it: [merged-launcher] in libtable.so" in err

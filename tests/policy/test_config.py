@@ -226,3 +226,10 @@ def test_an_ignore_is_counted_or_pointed_out(project, entry, is_ignored):
     assert out.endswith("; 1 ignored\n") == is_ignored
     assert ("unused ignore in linkcheck.toml" in out) != is_ignored
     assert "notes: 1 duplicated-device-table" in out
+
+
+@pytest.mark.parametrize("heading", ["[severity]", "[[ignore]]"])
+def test_a_table_that_was_left_outside_ours_is_pointed_out(project, heading):
+    project.write("pyproject.toml", f"[tool.linkcheck]\n{heading}")
+
+    assert f"did you mean [tool.linkcheck.{heading.strip('[]')}]?" in project.run("inspect")[2]

@@ -173,3 +173,13 @@ def test_every_format_leads_with_the_line_to_change(project):
         assert f"src/table.cuh:{kernel}" in written[form] and "\\x1b[2J" in written[form]
     for text in written.values():
         assert text.replace("\n", "").isprintable() and "##[" not in text
+
+
+def test_gitlab_gets_a_fingerprint_for_each_of_two_libraries_of_one_name(project):
+    project.build(path="a/libtable.so")
+    project.write("b/libtable.so", project.build().read_bytes() + bytes(1))
+
+    entries = json.loads(reports(project, "a", "b")[1]["gitlab"])
+
+    assert [entry["severity"] for entry in entries].count("critical") == 2
+    assert len({entry["fingerprint"] for entry in entries}) == len(entries)

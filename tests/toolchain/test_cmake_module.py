@@ -89,7 +89,8 @@ def test_configuring_the_repository_root_fails_with_a_hint(tmp_path):
     assert "cmake -S kernels -B out/kernels" in result.stderr
 
 
-def test_a_family_target_with_the_systems_older_cmake(nvcc, tmp_path):
+@pytest.mark.parametrize("option", [["-DCMAKE_CUDA_ARCHITECTURES=100f-real"], []])
+def test_a_family_target_with_the_systems_older_cmake(option, nvcc, tmp_path):
     if not find_nvcc(nvcc).accepts("-arch=sm_100f"):
         pytest.skip("this nvcc has no family targets")
     done = subprocess.run(
@@ -97,8 +98,9 @@ def test_a_family_target_with_the_systems_older_cmake(nvcc, tmp_path):
             shutil.which("cmake", path=os.defpath) or tool("cmake"),
             *("-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"),
             *("-S", ROOT / "kernels", "-B", tmp_path, f"-DCMAKE_CUDA_COMPILER={nvcc}"),
-            "-DCMAKE_CUDA_ARCHITECTURES=100f-real",
+            *option,
         ],
+        env={**os.environ, "CUDAARCHS": "80" if option else "100f-real"},
         capture_output=True,
         text=True,
     )

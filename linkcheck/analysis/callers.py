@@ -26,7 +26,9 @@ class Callers:
     A set of accessors is a number, with a bit for each of `accessors`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_interposed: bool = False) -> None:
+        """`is_interposed` says that a library's calls may come in at any function of another."""
+        self._is_interposed = is_interposed
         self.accessors: list[Accessor] = []
         self.direct: dict[Node, int] = defaultdict(int)  # The accessors at this very address.
         self.callers: dict[Node, set[Node]] = {}
@@ -71,9 +73,10 @@ class Callers:
             users |= above
             new = set[int]().union(*above.values()).difference(users)
             outside = {a for a in new if origins(a) and modules.keys().isdisjoint(origins(a))}
-            users |= dict.fromkeys(outside, frozenset())
+            ends = set() if self._is_interposed else outside
+            users |= dict.fromkeys(ends, frozenset())
             self._outside.update(Node(binary, address) for address in outside)
-            above = dict(calls.users(new - outside))
+            above = dict(calls.users(new - ends))
         placed = place(calls, users, {address: origins(address) for address in users})
         for address, same in users.items():
             node = Node(binary, address)

@@ -53,7 +53,8 @@ def routes(symbol: str, *libraries: Binary) -> list[Route]:
     """`libraries` are in the order in which the dynamic linker searches them."""
     replacements = dict(interposed(*libraries))
     apart = {binary: list(accessors(binary, symbol).found) for binary in libraries}
-    found, callers, without_host_code = with_common_handles(apart, replacements), Callers(), []
+    found, without_host_code = with_common_handles(apart, replacements), []
+    callers = Callers(is_interposed=bool(replacements))
     for binary, same in found.items():
         if calls := binary.host and binary.host.calls:
             files = [copy.module for copy in binary.private_variables[symbol]]

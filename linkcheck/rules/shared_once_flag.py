@@ -72,6 +72,8 @@ def _common_variables(pair: Pair) -> Iterator[_Sharing]:
         return
     ours, theirs = pair.first.host.symbols.exports, pair.second.host.symbols.exports
     common = (name for name in pair.common_symbols() if ours[name].is_writable)
+    # From CUDA 13 a stub keeps its kernel's handle, which the rules about launchers judge.
+    common = (name for name in common if "__device_stub_" not in name)
     sharings = [_Sharing(pair, name) for name in common if theirs[name].is_preemptible]
     is_kept_apart = bool(sharings) and pair.is_kept_apart
     yield from (sharing for sharing in sharings if sharing.is_certain or not is_kept_apart)

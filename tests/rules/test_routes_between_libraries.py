@@ -224,11 +224,11 @@ def test_libraries_that_each_keep_their_own_state(libraries):
 def test_an_interposed_function_may_lie_in_a_file_that_has_no_copy(nvcc):
     header = """
         __attribute__((visibility("hidden"))) void store();
-        __attribute__((noinline)) inline void inner() { store(); }
+        __attribute__((noinline)) static void inner() { store(); }
         __attribute__((noinline)) inline void outer() { inner(); }"""
     owner = BLANK + header + f"void store() {{ {WRITE} }}"
 
-    first = build(nvcc, owner, header + "void first() { outer(); }")
-    second = build(nvcc, owner + entry("outer();" + READ))
+    first = build(nvcc, header + "void first() { outer(); }", owner, flags=["-O1"])
+    second = build(nvcc, owner + entry("outer();" + READ), flags=["-O1"])
 
     assert verdicts(linkcheck.inspect([first, second])) == ["warning[interposed-helper]"]

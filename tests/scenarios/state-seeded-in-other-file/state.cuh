@@ -1,0 +1,5 @@
+#pragma once
+
+static __device__ unsigned g_state;
+
+void seed(unsigned value);

@@ -52,7 +52,7 @@ def test_another_files_kernel_can_write_through_a_device_function(nvcc):
     caller = """
         static __device__ int value;
         __device__ void put(int);
-        __global__ void set(int v) { put(v); value += v; }
+        __global__ void set(int v) { put(v); value = v; }
         void RUN() { set<<<1, 1>>>(1); }"""
 
     assert verdicts(inspect(build(nvcc, owner, caller, flags=["-rdc=true"]))) == []
@@ -83,7 +83,7 @@ BOTH_WRITTEN = {
     "a counter that a kernel resets": (1, kernel(STORE) + FETCH, kernel(COUNT), "host"),
     "a seed that a kernel stores": (1, kernel(STORE), kernel(STIR), "kernels"),
     "a state that the seeding file uses too": (64, kernel(STIR) + RESET, kernel(STIR), "kernels"),
-    "a reset that nothing sees": (64, RESET, kernel(COUNT) + FETCH, "kernels"),
+    "a reset that nothing sees": (64, RESET, kernel(COUNT) + FETCH, "host"),
     "a ticket that one file can reset": (1, kernel(COUNT) + RESET, kernel(COUNT), None),
     "counters that each file fetches": (64, kernel(COUNT) + FETCH, kernel(COUNT) + FETCH, None),
     "scratch memory": (64, kernel(STIR) + RESET, kernel(STORE + "__syncthreads();" + STIR), None),

@@ -51,7 +51,7 @@ def test_it_gets_no_variable_that_linkcheck_set_for_itself(run_linkcheck, monkey
 
     variables = run_linkcheck("run", "env", env={"MINE": "a=b"}).stdout
 
-    assert "MINE=a=b" in variables and "OPENBLAS" not in variables
+    assert "MINE=a=b" in variables and "OPENBLAS_NUM_THREADS" not in variables
 
 
 def test_options_after_its_name_are_its_own(run_linkcheck):

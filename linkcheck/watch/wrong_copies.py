@@ -22,6 +22,7 @@ class Touch(NamedTuple):
     binary: Binary
     copy: Copy
     access: Access
+    updates: bool = False  # It is a kernel whose write builds on the old value.
 
     @property
     def may_write(self) -> bool:
@@ -65,10 +66,14 @@ class Timeline:
                 yield found
 
     def may_hide_a_fault(self, symbol: str) -> bool:
-        """Host code uses a managed variable without a call. And where source files may have shared
-        one copy of an initialised variable, no event tells whether one wanted the initial value."""
+        """Host code uses a managed variable without a call. And no event tells whether a kernel
+        that updated one copy wanted what went to another, or whether a source file that may have
+        shared a copy wanted the initial value."""
         copies, touches = self._copies.get(symbol, ()), self.touches.get(symbol, ())
         if any(copy.variable.space is Space.MANAGED for _, copy in copies):
+            return True
+        written = {touch.copy.module for touch in touches if touch.may_write}
+        if len(written) > 1 and any(touch.updates for touch in touches):
             return True
         by_copy = group_by(touches, lambda touch: touch.copy.module)
         return len(by_copy) < len(copies) and any(
@@ -116,9 +121,9 @@ def _touches(
         elif event.kind is Kind.LAUNCH and (use := users.get(event.name)) and use.is_certain:
             image = best_image(holder.images, event.sm)
             if image in use.images and image and image.code:
-                yield Touch(
-                    event, binary, copy, max(Access.READ, image.code.access(event.name, name))
-                )
+                access = max(Access.READ, image.code.access(event.name, name))
+                updates = access is Access.WRITE and image.code.reads_first(event.name, name)
+                yield Touch(event, binary, copy, access, updates)
 
 
 def _is_same_copy(one: Touch, other: Touch) -> bool:

@@ -12,7 +12,7 @@ from linkcheck import LinkcheckError
 from linkcheck.cli.reporting import Format
 from linkcheck.reports import json as json_report
 from linkcheck.watch import recording_file
-from linkcheck.watch.recording import Loaded, Process, Recording
+from linkcheck.watch.recording import Event, Kind, Loaded, Process, Recording
 from tests.scenarios import builder
 from tests.watch.recordings import GENERATED, HAPPENED, NOTHING_HAPPENED, restored
 
@@ -80,6 +80,21 @@ def test_no_run_clears_wrong_values_that_make_no_event(name, judge, nvcc, tmp_pa
     done, report = judge(tmp_path / "run.json")
 
     assert (done.returncode, report["findings"][0]["observed"]) == (1, None)
+
+
+@pytest.mark.parametrize(("launches", "exit_code"), [(2, 1), (1, 0)])
+def test_no_run_clears_a_kernel_that_updated_another_copy_than_was_seeded(
+    launches, exit_code, judge, nvcc, tmp_path
+):
+    (path,) = map(str, builder.build("state-seeded-in-other-file", nvcc))
+    seed = Event(Kind.LAUNCH, path, 2, "_Z5storej", 90, 1, (1,), 1, ())
+    draw = Event(Kind.LAUNCH, path, 3, "_Z4drawPi", 90, 1, (2,), 2, ())
+    process = Process("demo", 13000, (path,), (seed, draw)[:launches])
+    recording_file.save(Recording(("demo",), 0, (Loaded(path),), (process,)), tmp_path / "run.json")
+
+    done, _ = judge(tmp_path / "run.json", "--fail-on=warning")
+
+    assert done.returncode == exit_code, done.stderr
 
 
 def test_the_report_has_the_line_and_the_counts(founding, judge):
